@@ -1,0 +1,3 @@
+from sbccli.cli.main import main
+
+main()

@@ -1,0 +1,118 @@
+"""Fixed data, from mappings, JSON and CSV."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from sbccli.errors import InputError, Location
+from sbccli.experiment.files import SourceFile
+from sbccli.values import Values, as_value
+
+_NUMBER = re.compile(r"[-+]?((\.[0-9]+|[0-9]+\.?[0-9]*)(e[-+]?[0-9]+)?|inf(inity)?)", re.IGNORECASE)
+_TRUTH_VALUES = {"true": "1", "false": "0"}
+
+
+@dataclass(frozen=True)
+class NotNumbers:
+    """An entry such as a column of labels. It is harmless until Stan or an expression asks for it."""
+
+    raw: Any
+    complaint: str
+
+
+@dataclass
+class Data:
+    values: Values = field(default_factory=dict)
+    others: dict[str, NotNumbers] = field(default_factory=dict)
+
+    def set(self, name: str, raw: Any, where: Location) -> None:
+        self.values.pop(name, None)
+        self.others.pop(name, None)
+        if isinstance(raw, NotNumbers):
+            self.others[name] = raw
+        elif raw is not None:
+            try:
+                self.values[name] = as_value(raw)
+            except ValueError as error:
+                self.others[name] = NotNumbers(raw, str(where.error(f"this is no array of numbers: {error}")))
+
+    def require_numbers(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name in self.others:
+                raise InputError(self.others[name].complaint)
+
+
+def read_data_file(file: SourceFile, where: Location) -> dict[str, Any]:
+    readers = {".json": read_json, ".csv": _read_csv}
+    if file.path.suffix.lower() not in readers:
+        raise where.error(f"{file.shown} is neither a .json nor a .csv file")
+    return readers[file.path.suffix.lower()](file)
+
+
+def read_json(file: SourceFile) -> dict[str, Any]:
+    def without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        seen: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in seen:
+                raise Location(file.shown, None, key).error("this name is there twice", "keep one of the two")
+            seen[key] = value
+        return seen
+
+    try:
+        content = json.loads(file.text(), object_pairs_hook=without_duplicates)
+    except json.JSONDecodeError as error:
+        raise Location(file.shown, error.lineno).error(f"this is not JSON: {error.msg} (column {error.colno})") from None
+    except (RecursionError, ValueError):
+        raise Location(file.shown).error("it nests too deep or holds an endless number") from None
+    if not isinstance(content, dict):
+        raise Location(file.shown).error("it must hold one JSON object", 'write {"N": 3, "y": [1, 2, 3]}')
+    return content
+
+
+def _read_csv(file: SourceFile) -> dict[str, Any]:
+    text = file.text()
+    first_line = text.lstrip().partition("\n")[0]
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=max(",;\t", key=first_line.count), skipinitialspace=True)
+    try:
+        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+    except csv.Error as error:
+        raise Location(file.shown, reader.line_num).error(f"this is not CSV: {error}") from None
+    filled = [at for at, (_, cells) in enumerate(rows) if any(cells)]
+    if not filled:
+        raise Location(file.shown).error("the file is empty")
+    header_line, header = rows[filled[0]]
+    # With one column, a blank line between values is a missing value.
+    body = rows[filled[0] + 1 : filled[-1] + 1] if len(header) == 1 else [rows[at] for at in filled[1:]]
+    if all(_NUMBER.fullmatch(name) for name in header if name):
+        raise Location(file.shown, header_line).error("the first row holds numbers", "add a row of column names")
+    for line, cells in body:
+        if any(cells[len(header) :]) or 0 < len(cells) < len(header):
+            raise Location(file.shown, line).error(
+                f"this row has {len(cells)} cells, but the header on line {header_line} has {len(header)}",
+                "start the file with one row of column names, and give every row a cell for each",
+            )
+    columns: dict[str, Any] = {}
+    for at, name in enumerate(header):
+        if name in columns:
+            raise Location(file.shown, header_line, name).error("two columns have this name", "rename one of them")
+        if name:
+            cells = [row[at] if row else "" for _, row in body]
+            columns[name] = _column(cells, [line for line, _ in body], file, name)
+    return columns
+
+
+def _column(cells: list[str], lines: list[int], file: SourceFile, name: str) -> Any:
+    numbers = [_TRUTH_VALUES.get(cell.lower(), cell) for cell in cells]
+    for line, cell in zip(lines, numbers, strict=True):
+        if not _NUMBER.fullmatch(cell):
+            problem = f"`{cell[:40]}` is not a number" if cell else "the cell is empty"
+            fix = "write a plain number with a decimal point, or remove the row; code labels as 1, 2, ..."
+            return NotNumbers(cells, str(Location(file.shown, line, name).error(problem, fix)))
+    is_whole = all(cell.lstrip("+-").isdigit() and len(cell) < 19 for cell in numbers)
+    return np.array([int(cell) for cell in numbers] if is_whole else [float(cell) for cell in numbers])

@@ -1,0 +1,51 @@
+"""The files that an experiment names, read once so that what runs, what is hashed and what is copied agree."""
+
+import hashlib
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sbccli.errors import Location, suggest
+
+MEGABYTE = 2**20
+LARGEST_FILE = 500 * MEGABYTE
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    path: Path
+    """Absolute."""
+    content: bytes = field(repr=False)
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.content).hexdigest()
+
+    @property
+    def shown(self) -> str:
+        return shown_path(self.path)
+
+    def text(self) -> str:
+        try:
+            return self.content.decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            line = self.content.count(b"\n", 0, error.start) + 1
+            raise Location(self.shown, line).error("this is not UTF-8 text", "save the file as UTF-8") from None
+
+
+def shown_path(path: Path) -> str:
+    """The shorter way to write a path."""
+    return min(os.path.relpath(path), os.path.abspath(path), key=len)
+
+
+def read_file(path: Path, where: Location, largest: int = LARGEST_FILE) -> SourceFile:
+    path = Path(os.path.abspath(path))
+    try:
+        if not path.is_file():
+            siblings = [other.name for other in path.parent.glob("*") if other.is_file()]
+            raise where.error(f"there is no file {shown_path(path)}", suggest(path.name, siblings))
+        if path.stat().st_size > largest:
+            raise where.error(f"{shown_path(path)} is larger than {largest // MEGABYTE} MB")
+        return SourceFile(path, path.read_bytes())
+    except OSError as error:
+        raise where.error(f"cannot read {shown_path(path)}: {error.strerror}") from None

@@ -1,0 +1,30 @@
+"""Following the paths in an experiment file, and keeping a record of them."""
+
+import os
+from pathlib import Path
+
+from sbccli.experiment.document import Document, KeyPath
+from sbccli.experiment.files import SourceFile, read_file, shown_path
+
+
+class References:
+    def __init__(self, document: Document, folder: Path) -> None:
+        self.document, self.folder = document, folder
+        self.paths: dict[KeyPath, Path] = {}
+        self.files: dict[Path, SourceFile] = {}
+
+    def _resolve(self, written: str, key: KeyPath) -> Path:
+        self.paths[key] = Path(os.path.abspath(self.folder / os.path.expanduser(written.replace("\0", ""))))
+        return self.paths[key]
+
+    def file(self, written: str, *key: str | int) -> SourceFile:
+        path = self._resolve(written, key)
+        if path not in self.files:
+            self.files[path] = read_file(path, self.document.at(*key))
+        return self.files[path]
+
+    def directory(self, written: str, *key: str | int) -> Path:
+        path = self._resolve(written, key)
+        if not os.path.isdir(path):
+            raise self.document.at(*key).error(f"there is no folder {shown_path(path)}")
+        return path

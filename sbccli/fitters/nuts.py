@@ -1,0 +1,159 @@
+"""NUTS at two efforts: `exact` is the fit that the user ships, and `auto` the cheapest that vouches for the model."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sbccli.experiment.fit_settings import STAN_CHAINS, STAN_ITERATIONS
+from sbccli.experiment.spec import FitSpec
+from sbccli.fitters.base import Diagnostics, Fit, Request, Status
+from sbccli.fitters.chains import Chain, adapted_metric, continued, run_chain
+from sbccli.stan.output import Output
+from sbccli.stan.process import TimeLimitError
+from sbccli.stan.program import Program, Session, StanError
+from sbccli.stats.thinning import Mixing, is_enough, kept_rows, mixing
+from sbccli.values import Values
+
+STAN_TREEDEPTH = 10
+PILOT_DATASETS = 5
+COLD_WARMUP = {"iter_warmup": 200}
+PILOTED_WARMUP = {"iter_warmup": 100}
+CAREFUL_WARMUP = {"iter_warmup": 1000, "adapt_delta": 0.95}
+FIRST_DRAWS_PER_KEPT = 4
+# Each attempt numbers its stretches from here, so that no two share a random stream.
+FIRST_ID_OF_REDO = 1001
+
+
+@dataclass(frozen=True)
+class Sample:
+    chains: list[Chain]
+    mixing: Mixing
+
+    @property
+    def total(self) -> int:
+        return sum(len(chain.table) for chain in self.chains)
+
+    @property
+    def divergences(self) -> int:
+        return int(sum(chain.column("divergent__").sum() for chain in self.chains))
+
+
+@dataclass(frozen=True)
+class Nuts:
+    program: Program
+    spec: FitSpec
+
+    @property
+    def pilot_count(self) -> int:
+        options = self.spec.options
+        learns_diagonal = options.get("metric", "diag_e") == "diag_e" and "inv_metric" not in options
+        return PILOT_DATASETS if self.spec.effort == "auto" and learns_diagonal else 0
+
+    def pilot(self, request: Request) -> Values:
+        try:
+            with self._session(request) as session:
+                run_chain(session, 1, self.spec.inits, COLD_WARMUP | self.spec.options | {"iter_sampling": 1})
+                return {"inv_metric": adapted_metric(session)}
+        except (StanError, TimeLimitError):
+            return {}
+
+    def tune(self, pilots: Sequence[Values]) -> Values:
+        metrics = [pilot["inv_metric"] for pilot in pilots if pilot]
+        if len({metric.shape for metric in metrics}) != 1:
+            return {}
+        return {"inv_metric": np.exp(np.log(metrics).mean(axis=0))}
+
+    def fit(self, request: Request) -> Fit:
+        return self._guarded(self._auto if self.spec.effort == "auto" else self._exact, request)
+
+    def second_opinion(self, request: Request) -> Diagnostics | None:
+        """One chain cannot show that there are several modes."""
+        return self._guarded(self._exact, request).diagnostics if self.spec.effort == "auto" else None
+
+    @contextmanager
+    def _session(self, request: Request) -> Iterator[Session]:
+        with self.program.session(request.data, request.seed, time.monotonic() + self.spec.timeout) as session:
+            yield session
+
+    def _guarded(self, attempt: Callable[[Session, Request], Fit], request: Request) -> Fit:
+        try:
+            with self._session(request) as session:
+                return attempt(session, request)
+        except StanError as error:
+            return Fit(Diagnostics(Status.FAILED, str(error)))
+        except TimeLimitError:
+            return Fit(Diagnostics(Status.TIMEOUT, f"stopped after the timeout of {self.spec.timeout:g} s"))
+
+    def _exact(self, session: Session, request: Request) -> Fit:
+        options = {"iter_warmup": STAN_ITERATIONS, "iter_sampling": STAN_ITERATIONS} | self.spec.options
+        ids = options.get("chain_ids", range(1, options.get("chains", STAN_CHAINS) + 1))
+        return self._thinned(self._judged([run_chain(session, id_, self.spec.inits, options) for id_ in ids]), request)
+
+    def _auto(self, session: Session, request: Request) -> Fit:
+        warmup = PILOTED_WARMUP | request.tuning if request.tuning else COLD_WARMUP
+        try:
+            sample = self._extended(session, request, 1, warmup | self.spec.options, until_divergence=True)
+            if not sample.divergences and self._is_enough(sample, request):
+                return self._thinned(sample, request)
+        except StanError:
+            # Such as a pilot's metric of the wrong size; a real fault shows again below.
+            pass
+        options = CAREFUL_WARMUP | self.spec.options
+        fit = self._thinned(self._extended(session, request, FIRST_ID_OF_REDO, options, until_divergence=False), request)
+        return replace(fit, diagnostics=replace(fit.diagnostics, redone=True))
+
+    def _extended(
+        self, session: Session, request: Request, chain_id: int, options: Mapping[str, Any], *, until_divergence: bool
+    ) -> Sample:
+        """One chain, made longer until it meets the ESS rule or the cap."""
+        kept = self.spec.draws
+        cap = max(4000, 40 * kept)
+        length = kept * math.ceil(FIRST_DRAWS_PER_KEPT * request.ess_margin * max(1, 100 / kept))
+        sample = self._judged([run_chain(session, chain_id, self.spec.inits, {**options, "iter_sampling": length})])
+        while sample.total < cap and not self._is_enough(sample, request) and not (until_divergence and sample.divergences):
+            needed = 1.2 * sample.total * request.ess_margin * kept / sample.mixing.ess_for_rule
+            # A short chain's ESS is noisy, so never more than triple it at once.
+            total = min(cap, kept * math.ceil(min(needed, 3 * sample.total) / kept))
+            chain_id += 1
+            try:
+                chain = continued(session, sample.chains[0], chain_id, options, total - sample.total)
+            except StanError:
+                # A draw that has rounded onto a bound is no valid start.
+                break
+            sample = self._judged([chain])
+        return sample
+
+    def _judged(self, chains: list[Chain]) -> Sample:
+        columns = chains[0].output.columns_of(["lp__", *self.program.interface.parameters])
+        draws = np.stack([chain.table.T[columns] for chain in chains], axis=1)
+        if len(columns) == 1:
+            # Without parameters, the generated quantities are independent draws.
+            return Sample(chains, Mixing(draws.size, math.inf, math.nan))
+        return Sample(chains, mixing(draws))
+
+    def _is_enough(self, sample: Sample, request: Request) -> bool:
+        return is_enough(sample.total, sample.mixing.ess_for_rule, self.spec.draws, request.ess_margin)
+
+    def _thinned(self, sample: Sample, request: Request) -> Fit:
+        rows = kept_rows(sample.total, self.spec.draws)
+        output = Output(sample.chains[0].output.header, [row for chain in sample.chains for row in chain.output.rows])
+        table = np.concatenate([chain.table for chain in sample.chains])
+        width = output.width_for(request.wanted)
+        kept = table[rows] if width <= table.shape[1] else output.numbers(width, rows)
+        deepest = self.spec.options.get("max_treedepth", STAN_TREEDEPTH)
+        enough = self._is_enough(sample, request)
+        diagnostics = Diagnostics(
+            Status.OK if enough else Status.SHORT,
+            "" if enough else f"ESS {sample.mixing.ess_for_rule:.0f} of {sample.total} draws is too low to thin to {len(rows)}",
+            rhat=sample.mixing.rhat,
+            ess=sample.mixing.ess,
+            ess_for_rule=min(sample.mixing.ess_for_rule, sample.total),
+            divergences=sample.divergences,
+            treedepth_hits=int(sum((chain.column("treedepth__") >= deepest).sum() for chain in sample.chains)),
+        )
+        return Fit(diagnostics, output.shaped(kept, request.wanted))

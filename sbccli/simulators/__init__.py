@@ -1,0 +1,1 @@
+"""Sources of truths and data: YAML, Python and Stan behind one protocol."""

@@ -1,0 +1,40 @@
+"""What every simulator does."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from numpy.random import Generator
+
+from sbccli.values import Array, Values
+
+Density = Callable[[Values, Values], Array]
+"""(the simulated values that the fit receives, draws with the draw as first axis) -> a log density for each draw."""
+
+
+class NoDensityError(Exception):
+    """The message says why there is none."""
+
+
+@dataclass(frozen=True)
+class FitView:
+    """The simulator's names as a fit sees them. A density may read nothing else, or its ranks are not uniform."""
+
+    received: frozenset[str]
+    reported: frozenset[str]
+    parameters: frozenset[str]
+    """Those of `reported` that the fit samples instead of computing."""
+
+
+class Simulator(Protocol):
+    def prior(self, rng: Generator) -> Values:
+        """The covariates and the truth."""
+
+    def likelihood(self, rng: Generator, params: Values) -> Values:
+        """The data, given all that `prior` returned."""
+
+    def log_likelihood(self, view: FitView) -> Density:
+        """Raises NoDensityError, either here or when the density is first called."""
+
+    def log_joint(self, view: FitView) -> Density:
+        """Prior times likelihood, as a density of the fit's parameters. Raises NoDensityError."""

@@ -1,0 +1,84 @@
+"""A simulator written in Python."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from sbccli.errors import Location, SimulationError
+from sbccli.experiment.data import Data
+from sbccli.experiment.files import SourceFile
+from sbccli.experiment.user_code import UserCodeError, call, data_for_python, for_python, load_module
+from sbccli.simulators.base import Density, FitView, NoDensityError
+from sbccli.values import Array, Values, as_value, leaves
+
+SIGNATURES = {"prior": "prior(rng, data)", "likelihood": "likelihood(rng, params, data)"}
+
+
+@dataclass(frozen=True)
+class PythonSimulator:
+    file: SourceFile
+    data: Data
+
+    def __post_init__(self) -> None:
+        for name, signature in SIGNATURES.items():
+            if not callable(getattr(load_module(self.file), name, None)):
+                raise Location(self.file.shown).error(f"there is no function `{name}`", f"define `{signature} -> dict`")
+
+    def prior(self, rng: Generator) -> Values:
+        return self._draw("prior", rng, data_for_python(self.data))
+
+    def likelihood(self, rng: Generator, params: Values) -> Values:
+        drawn = self._draw("likelihood", rng, for_python(params), self._data_with(params))
+        for name in drawn.keys() & params.keys():
+            raise Location(self.file.shown).error(
+                f"`prior` and `likelihood` both return `{name}`", "return each name from one of them"
+            )
+        return drawn
+
+    def _data_with(self, simulated: Values) -> dict[str, Any]:
+        # A simulated covariate replaces the fixed one for the fit, so it must here too.
+        fixed = data_for_python(self.data)
+        return fixed | for_python({name: value for name, value in simulated.items() if name in fixed})
+
+    def _draw(self, function: str, *arguments: Any) -> Values:
+        try:
+            result = call(getattr(load_module(self.file), function), self.file, *arguments)
+        except UserCodeError as error:
+            raise SimulationError(f"{error} (in `{SIGNATURES[function]}`)") from None
+        where = Location(self.file.path.name, None, function)
+        if not isinstance(result, Mapping):
+            raise where.error(f"it returns {type(result).__name__}", "return a dict of names and values")
+        values = {}
+        for name, raw in result.items():
+            try:
+                values[str(name)] = as_value(raw)
+            except ValueError as error:
+                raise where.error(f"`{name}` is no array of numbers: {error}") from None
+            if any(np.isnan(leaf).any() for _, leaf in leaves(name, values[str(name)])):
+                raise SimulationError(f"{where}: `{name}` is not a number (NaN)")
+        return values
+
+    def log_likelihood(self, view: FitView) -> Density:
+        if not callable(getattr(load_module(self.file), "log_lik", None)):
+            raise NoDensityError(f"{self.file.path.name} defines no `log_lik(params, data)`")
+        return self._log_lik
+
+    def _log_lik(self, received: Values, draws: Values) -> Array:
+        function = load_module(self.file).log_lik
+        totals = np.empty(len(next(iter(draws.values()))))
+        for row in range(len(totals)):
+            given = for_python(received)
+            params = given | for_python({name: value[row] for name, value in draws.items()})
+            try:
+                totals[row] = call(lambda *both: np.sum(function(*both)), self.file, params, data_for_python(self.data) | given)
+            except UserCodeError as error:
+                if isinstance(error.__cause__, KeyError):
+                    raise NoDensityError(f"`log_lik` reads {error.__cause__}, which the fit neither receives nor reports") from None
+                raise SimulationError(f"{error} (in `log_lik(params, data)`)") from None
+        return totals
+
+    def log_joint(self, view: FitView) -> Density:
+        raise NoDensityError("a Python simulator gives no density for its prior")

@@ -1,0 +1,64 @@
+"""A simulator written in Stan, after whatever the YAML `covariates` and `prior` draw."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from sbccli.errors import SimulationError, suggest
+from sbccli.experiment.data import Data
+from sbccli.simulators.base import Density, FitView, NoDensityError
+from sbccli.simulators.yaml_simulator import YamlSimulator
+from sbccli.stan.process import TimeLimitError, stan_reasons
+from sbccli.stan.program import Program, StanError, as_declared
+from sbccli.values import Values, leaves
+
+
+@dataclass(frozen=True)
+class StanSimulator:
+    program: Program
+    first_half: YamlSimulator
+    data: Data
+    timeout: float
+
+    def __post_init__(self) -> None:
+        interface, where = self.program.interface, self.program.source.where
+        drawn = [entry.name for entry in self.first_half.entries]
+        self.data.require_numbers(interface.inputs.keys() - set(drawn))
+        for name in interface.parameters:
+            if name not in drawn:
+                raise where.error(
+                    f"{self.program.name} declares the parameter `{name}`, but `simulator.prior` does not define it",
+                    suggest(name, drawn, "define it there, or draw it in `generated quantities` instead"),
+                )
+        for name in (interface.transformed | interface.generated).keys() & set(drawn):
+            raise where.error(f"`{name}` is defined both here and in the experiment file", "keep one of the two")
+
+    def prior(self, rng: Generator) -> Values:
+        return self.first_half.prior(rng)
+
+    def likelihood(self, rng: Generator, params: Values) -> Values:
+        interface, name = self.program.interface, self.program.name
+        # A new seed for each dataset: chain ids do not reach the draws of `transformed data`.
+        seed, deadline = int(rng.integers(2**31)), time.monotonic() + self.timeout
+        try:
+            with self.program.session(self.data.values | params, seed, deadline) as session:
+                reported, console = session.generate(params)
+        except StanError as error:
+            raise SimulationError(f"{name}: {error}") from None
+        except TimeLimitError:
+            raise SimulationError(f"{name} did not end within the timeout of {self.timeout:g} s") from None
+        declared = interface.transformed | interface.generated
+        values = {key: reported.get(key, np.zeros((0,) * max(1, kind["dimensions"]))) for key, kind in declared.items()}
+        lost = [key for key, value in values.items() if any(np.isnan(leaf).any() for _, leaf in leaves(key, value))]
+        if lost:
+            reason = (stan_reasons(console) or ["it is never assigned, or its arithmetic is undefined"])[-1]
+            raise SimulationError(f"{name} wrote NaN for {', '.join(f'`{key}`' for key in lost[:5])}: {reason}")
+        return as_declared(values, declared)
+
+    def log_likelihood(self, view: FitView) -> Density:
+        raise NoDensityError("a Stan simulator has no density")
+
+    def log_joint(self, view: FitView) -> Density:
+        raise NoDensityError("a Stan simulator has no density")

@@ -1,0 +1,1 @@
+"""CmdStan: finding it, compiling with it, running a program and reading its output."""

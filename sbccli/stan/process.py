@@ -1,0 +1,92 @@
+"""Running a child process with a deadline and a bounded record of what it prints."""
+
+import os
+import re
+import selectors
+import signal
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from sbccli.errors import ToolchainError
+
+KEPT_AT_EACH_END = 32_768
+LONGEST_MESSAGE = 500
+_REASON = re.compile(r"Exception: |Log probability evaluates to|Gradient evaluated at the initial value is not")
+
+
+class TimeLimitError(Exception):
+    pass
+
+
+class Finished(NamedTuple):
+    code: int
+    console: str
+
+
+def run_process(
+    command: Sequence[str],
+    folder: Path | str,
+    *,
+    deadline: float | None = None,
+    environment: Mapping[str, str] | None = None,
+    own_group: bool = False,
+) -> Finished:
+    """`deadline` is on the monotonic clock. With `own_group`, the command's own children end with it."""
+    try:
+        process = subprocess.Popen(
+            command,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=own_group,
+        )
+    except OSError as error:
+        raise ToolchainError(f"cannot start {command[0]}: {error.strerror}") from None
+    with process:
+        try:
+            assert process.stdout
+            console = _read_to_end(process.stdout.fileno(), deadline)
+        except BaseException:
+            with suppress(ProcessLookupError):
+                (os.killpg if own_group else os.kill)(process.pid, signal.SIGKILL)
+            raise
+    return Finished(process.returncode, console.decode(errors="replace"))
+
+
+def _read_to_end(pipe: int, deadline: float | None) -> bytes:
+    kept = bytearray()
+    with selectors.PollSelector() as selector:
+        selector.register(pipe, selectors.EVENT_READ)
+        while True:
+            remaining = 60.0 if deadline is None else deadline - time.monotonic()
+            if remaining <= 0:
+                raise TimeLimitError
+            if selector.select(min(remaining, 60.0)):
+                chunk = os.read(pipe, 65_536)
+                if not chunk:
+                    return bytes(kept)
+                kept += chunk
+                del kept[KEPT_AT_EACH_END:-KEPT_AT_EACH_END]
+
+
+def stan_reasons(console: str) -> list[str]:
+    """Stan's complaints, in order, each on one line."""
+    joined = re.sub(r"included from\s+", "included from ", console)
+    lines = (line.strip() for line in joined.splitlines() if _REASON.search(line))
+    return [re.sub(r"'include[0-9]+/", "'", line.replace("Exception: ", ""))[:LONGEST_MESSAGE] for line in lines]
+
+
+def failure_message(finished: Finished) -> str:
+    if finished.code < 0:
+        return f"Stan was stopped by a signal: {signal.strsignal(-finished.code)}"
+    reasons = stan_reasons(finished.console)
+    if "Initialization failed" in finished.console:
+        return "Initialization failed" + (f": {reasons[0]}" if reasons else "")
+    last_words = " ".join(finished.console.strip().rpartition("\n\n")[2].split())
+    return reasons[-1] if reasons else last_words[-LONGEST_MESSAGE:] or f"Stan exited with code {finished.code}"

@@ -1,0 +1,135 @@
+"""A compiled Stan program, and what can be asked of it."""
+
+import errno
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import stanio
+
+from sbccli.errors import ToolchainError
+from sbccli.experiment.files import SourceFile
+from sbccli.experiment.spec import StanSource
+from sbccli.stan.output import Output, read_output
+from sbccli.stan.process import failure_message, run_process
+from sbccli.values import Value, Values, as_value
+
+Declaration = Mapping[str, Any]
+"""As `stanc --info` gives it: `type` (a name, or a list of declarations for a tuple) and `dimensions`."""
+NEARLY_FULL = 2**20
+
+
+class StanError(Exception):
+    """The program ran and failed; the message is Stan's."""
+
+    def __init__(self, message: str, *, crashed: bool = False) -> None:
+        super().__init__(message)
+        self.crashed = crashed
+
+
+@dataclass(frozen=True)
+class Interface:
+    inputs: dict[str, Declaration]
+    parameters: dict[str, Declaration]
+    transformed: dict[str, Declaration]
+    generated: dict[str, Declaration]
+
+    @classmethod
+    def from_stanc(cls, info: Mapping[str, Any]) -> "Interface":
+        return cls(info["inputs"], info["parameters"], info["transformed parameters"], info["generated quantities"])
+
+    @property
+    def outputs(self) -> dict[str, Declaration]:
+        return self.parameters | self.transformed | self.generated
+
+
+@dataclass(frozen=True)
+class Program:
+    source: StanSource
+    includes: tuple[SourceFile, ...]
+    digest: str
+    """Of the source and its includes."""
+    interface: Interface
+    executable: Path
+    optimisation: str
+
+    @property
+    def name(self) -> str:
+        return self.source.file.path.name
+
+    @contextmanager
+    def session(self, data: Mapping[str, Value], seed: int, deadline: float) -> Iterator["Session"]:
+        """Runs on one dataset, in a scratch folder that is gone afterwards."""
+        with TemporaryDirectory(prefix="sbc-") as folder:
+            session = Session(self, Path(folder), seed, deadline)
+            session.write("data.json", as_declared(data, self.interface.inputs))
+            yield session
+
+
+def as_declared(values: Mapping[str, Value], declarations: Mapping[str, Declaration]) -> Values:
+    """The declared values, with integers as integers: Stan refuses `3.0` for an `int`."""
+    return {name: _as_declared(values[name], declared) for name, declared in declarations.items() if name in values}
+
+
+def _as_declared(value: Value, declared: Declaration) -> Value:
+    kind = declared["type"]
+    if isinstance(value, tuple):
+        fits = isinstance(kind, list) and len(kind) == len(value)
+        return tuple(map(_as_declared, value, kind)) if fits else value
+    value = np.asarray(value)
+    if value.dtype == object:
+        return as_value([_as_declared(item, declared) for item in value])
+    if kind == "int" and value.dtype.kind == "f" and ((value == np.round(value)) & (np.abs(value) < 2**62)).all():
+        return value.astype(np.int64)
+    return value
+
+
+@dataclass(frozen=True)
+class Session:
+    """Paths are given relative to the scratch folder, because CmdStan splits them at commas.
+
+    All runs share one seed, since `transformed data` may draw from it; chain ids tell their streams apart.
+    """
+
+    program: Program
+    folder: Path
+    seed: int
+    deadline: float
+
+    def write(self, name: str, values: Mapping[str, Value]) -> str:
+        (self.folder / name).write_text(stanio.dump_stan_json(values))
+        return name
+
+    def run(self, method: Sequence[str], *, rows: int, chain: int = 1, init: str = "2") -> tuple[Output, str]:
+        """The output and the console of a run that must write so many rows."""
+        command = [str(self.program.executable), f"id={chain}", "random", f"seed={self.seed}", "data", "file=data.json"]
+        command += [f"init={init}", "output", "file=output.csv", "refresh=0", "sig_figs=17", *method]
+        path = self.folder / "output.csv"
+        path.unlink(missing_ok=True)
+        finished = run_process(command, self.folder, deadline=self.deadline)
+        output = read_output(path) if not finished.code and path.exists() else None
+        if output is not None and len(output.rows) == rows:
+            return output, finished.console
+        if shutil.disk_usage(self.folder).free < NEARLY_FULL:
+            raise ToolchainError(f"{os.strerror(errno.ENOSPC)}: {self.folder.parent}\nFix: free some space, or set TMPDIR")
+        raise StanError(failure_message(finished), crashed=finished.code < 0)
+
+    def generate(self, parameters: Mapping[str, Value] | None = None) -> tuple[Values, str]:
+        """Everything that the program reports at these parameters, or at random ones, and what it printed."""
+        interface = self.program.interface
+        init = "2" if parameters is None else self.write("init.json", as_declared(parameters, interface.parameters))
+        method = ["method=sample", "num_samples=1", "num_warmup=0", "algorithm=fixed_param", "adapt", "engaged=0"]
+        output, console = self.run(method, rows=1, init=init)
+        return output.first_row(interface.outputs), console
+
+    def log_density(self, parameters: Mapping[str, Value]) -> float:
+        """Up to a constant, and without the Jacobian of the constraints."""
+        point = self.write("point.json", as_declared(parameters, self.program.interface.parameters))
+        output, _ = self.run(["method=log_prob", f"constrained_params={point}", "jacobian=0"], rows=1)
+        return float(output.numbers(1)[0, 0])
