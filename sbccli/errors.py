@@ -1,6 +1,7 @@
 """The errors that users see, and the exit code of each outcome."""
 
 import difflib
+import errno
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
@@ -66,3 +67,10 @@ def listing(names: Iterable[str], most: int = 8) -> str:
     quoted = [f"`{name}`" for name in names]
     rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest or "nothing"
+
+
+def explain_os_error(error: OSError) -> ToolchainError:
+    place = f": {error.filename}" if error.filename else ""
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    fix = "\nFix: free some space for --out and $TMPDIR, then run the same command to resume" if is_full else ""
+    return ToolchainError(f"{error.strerror or error}{place}{fix}")

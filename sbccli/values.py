@@ -79,6 +79,12 @@ def leaves(name: str, value: Value) -> Iterator[tuple[str, Array]]:
             yield from leaves(cell, item)
 
 
+def after_truth(truth: Value, *draws: Array) -> Array:
+    """The truth as row 0 and the draws after it, so that one computation treats them all alike."""
+    first = np.fromiter([truth], dtype=object) if isinstance(truth, tuple) else truth[None]
+    return np.concatenate([first, *draws])
+
+
 def leaves_of_draws(name: str, draws: Array) -> dict[str, Array]:
     """The leaves of a variable whose first axis is the draw."""
     if draws.dtype != object:
@@ -95,6 +101,10 @@ def cell_names(leaf: str, shape: tuple[int, ...], is_complex: bool = False) -> t
     if not axes:
         return (leaf,)
     return tuple(f"{leaf}[{','.join(index)}]" for index in itertools.product(*axes))
+
+
+def cells_of(leaf: str, array: Array) -> tuple[str, ...]:
+    return cell_names(leaf, array.shape, array.dtype.kind == "c")
 
 
 def cell_columns(batch: Array) -> Array:

@@ -67,7 +67,9 @@ def read_json(file: SourceFile) -> dict[str, Any]:
     try:
         content = json.loads(file.text(), object_pairs_hook=without_duplicates)
     except json.JSONDecodeError as error:
-        raise Location(file.shown, error.lineno).error(f"this is not JSON: {error.msg} (column {error.colno})") from None
+        raise Location(file.shown, error.lineno).error(
+            f"this is not JSON: {error.msg} (column {error.colno})"
+        ) from None
     except (RecursionError, ValueError):
         raise Location(file.shown).error("it nests too deep or holds an endless number") from None
     if not isinstance(content, dict):
@@ -78,7 +80,9 @@ def read_json(file: SourceFile) -> dict[str, Any]:
 def _read_csv(file: SourceFile) -> dict[str, Any]:
     text = file.text()
     first_line = text.lstrip().partition("\n")[0]
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=max(",;\t", key=first_line.count), skipinitialspace=True)
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=max(",;\t", key=first_line.count), skipinitialspace=True
+    )
     try:
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:

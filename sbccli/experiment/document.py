@@ -19,7 +19,7 @@ QUOTING_FIX = 'put quotes around an expression, glob or element inside { } or [ 
 KeyPath = tuple[str | int, ...]
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}(_[0-9]{3})*")
-_REAL = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+REAL = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _WORDS_OF_NUMBERS = {".inf": "inf", "+.inf": "inf", "-.inf": "-inf", ".nan": "nan"}
 
@@ -73,7 +73,7 @@ def _scalar(event: yaml.ScalarEvent) -> Any:
         return text
     if _INTEGER.fullmatch(text):
         return int(text)
-    if _REAL.fullmatch(text):
+    if REAL.fullmatch(text):
         return float(text)
     if text.lower() in _WORDS_OF_NUMBERS:
         return float(_WORDS_OF_NUMBERS[text.lower()])

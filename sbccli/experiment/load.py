@@ -27,7 +27,9 @@ def load_experiment(path: Path, settings: Sequence[str] = ()) -> Experiment:
         raise Location(file.shown).error("this is a Stan program", "give the YAML file that names it under `model:`")
     document = read_yaml(file.text(), file.shown)
     if not isinstance(document.content, dict):
-        raise Location(file.shown).error("this is no experiment", "write `model:` and `simulator:` keys, as in the README")
+        raise Location(file.shown).error(
+            "this is no experiment", "write `model:` and `simulator:` keys, as in the README"
+        )
     document = with_settings(document, settings)
     keys = validate(document)
     references = References(document, file.path.parent)

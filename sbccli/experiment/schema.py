@@ -147,7 +147,9 @@ def _explain(error: Any, document: Document) -> InputError:
         return where.error("there is no such key", _fix_for_unknown(key, section))
     shown = "nothing" if found is None else f"`{str(found)[:60]}`"
     if error["type"] in ("model_type", "dict_type"):
-        return where.error(f"expected `key: value` lines but found {shown}", "indent them, with a space after each colon")
+        return where.error(
+            f"expected `key: value` lines but found {shown}", "indent them, with a space after each colon"
+        )
     fix = QUOTING_FIX if isinstance(found, list | dict) else ""
     if error["type"] == "literal_error":
         fix = suggest(str(found), error["ctx"]["expected"].split("'")[1::2])

@@ -68,7 +68,8 @@ def imported_files(folders: set[Path]) -> list[SourceFile]:
     paths = {
         Path(module.__dict__["__file__"])
         for name, module in list(sys.modules.items())
-        if not name.startswith(("_sbc_", "__main__")) and isinstance(getattr(module, "__dict__", {}).get("__file__"), str)
+        if not name.startswith(("_sbc_", "__main__"))
+        and isinstance(getattr(module, "__dict__", {}).get("__file__"), str)
     }
     installed = {ours, *(Path(prefix, "lib") for prefix in (sys.prefix, sys.base_prefix))}
     return [

@@ -53,7 +53,9 @@ CONTINUOUS = {
         _normal,
         lambda mu, sigma: ("norm", mu, sigma),
     ),
-    "std_normal": Family({}, REAL, lambda rng, size: rng.standard_normal(size), lambda y: _normal(y, 0, 1), lambda: ("norm",)),
+    "std_normal": Family(
+        {}, REAL, lambda rng, size: rng.standard_normal(size), lambda y: _normal(y, 0, 1), lambda: ("norm",)
+    ),
     "half_normal": Family(
         {"sigma": POSITIVE},
         NON_NEGATIVE,
@@ -222,7 +224,9 @@ CONTINUOUS = {
         {"mu": REAL, "lambda": POSITIVE, "alpha": POSITIVE},
         REAL,
         lambda rng, size, mu, scale, alpha: mu + scale * rng.pareto(alpha, size),
-        lambda y, mu, scale, alpha: np.where(y >= mu, log(alpha / scale) - (alpha + 1) * log1p((y - mu) / scale), -np.inf),
+        lambda y, mu, scale, alpha: np.where(
+            y >= mu, log(alpha / scale) - (alpha + 1) * log1p((y - mu) / scale), -np.inf
+        ),
         lambda mu, scale, alpha: ("lomax", alpha, mu, scale),
     ),
     "beta": Family(

@@ -141,7 +141,9 @@ DISCRETE = {
         lambda y, shape, rate: _neg_binomial(y, shape / rate, shape),
         lambda shape, rate: _scipy_neg_binomial(shape / rate, shape),
     ),
-    "neg_binomial_2": Family({"mu": POSITIVE, "phi": POSITIVE}, COUNT, _draw_neg_binomial, _neg_binomial, _scipy_neg_binomial),
+    "neg_binomial_2": Family(
+        {"mu": POSITIVE, "phi": POSITIVE}, COUNT, _draw_neg_binomial, _neg_binomial, _scipy_neg_binomial
+    ),
     "neg_binomial_2_log": Family(
         {"eta": REAL, "phi": POSITIVE},
         COUNT,

@@ -63,7 +63,11 @@ class Entry:
         shape = sizes(*(evaluate(length, scope) for length in self.shape))
         layout = shape[: max(0, len(shape) - len(outcome))]
         pairs = zip(reversed(given), reversed(layout), strict=False)
-        if layout + outcome != shape or len(given) > len(layout) or any(ours not in (1, asked) for ours, asked in pairs):
+        if (
+            layout + outcome != shape
+            or len(given) > len(layout)
+            or any(ours not in (1, asked) for ours, asked in pairs)
+        ):
             raise ExpressionError(
                 f"the left side asks for {describe_shape(shape)}, but the right side has {describe_shape(given + outcome)}",
                 "brackets on the left give the whole shape, never an element; arguments broadcast along the last axis",

@@ -78,7 +78,9 @@ def evaluate(node: Node, scope: Scope) -> Array:
             return scope[node.name]
         case Index():
             target = evaluate(node.target, scope)
-            return arrays.index(target, [_indices(part, target, axis, scope) for axis, part in enumerate(node.indices, 1)])
+            return arrays.index(
+                target, [_indices(part, target, axis, scope) for axis, part in enumerate(node.indices, 1)]
+            )
     assert isinstance(node, Call)
     arguments = [evaluate(argument, scope) for argument in node.arguments]
     try:

@@ -119,8 +119,10 @@ OPERATORS: dict[str, Function] = {
     "[]": arrays.make_list,
 }
 
-_NUMPY_NAMESAKES = "abs sqrt cbrt square exp exp2 expm1 log log2 log10 log1p floor ceil trunc sin cos tan asin acos atan \
+_NUMPY_NAMESAKES = (
+    "abs sqrt cbrt square exp exp2 expm1 log log2 log10 log1p floor ceil trunc sin cos tan asin acos atan \
 sinh cosh tanh asinh acosh atanh"
+)
 
 _ELEMENTWISE: dict[str, Callable[[Array], Any]] = {
     **{name: getattr(np, name) for name in _NUMPY_NAMESAKES.split()},

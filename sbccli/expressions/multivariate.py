@@ -103,7 +103,9 @@ def _log_multivariate_beta(alpha: Array) -> Array:
     return gammaln(alpha).sum(axis=-1) - gammaln(alpha.sum(axis=-1))
 
 
-def _counts(parameter: dict[str, Domain], draw_shares: Callable[..., Array], log_kernel: Callable[..., Array]) -> Family:
+def _counts(
+    parameter: dict[str, Domain], draw_shares: Callable[..., Array], log_kernel: Callable[..., Array]
+) -> Family:
     def draw(rng: Generator, size: Size, given: Array, total: Array) -> Array:
         shares = draw_shares(rng, size, given)
         return rng.multinomial(total.astype(np.int64), shares / shares.sum(axis=-1, keepdims=True), size)
@@ -198,7 +200,9 @@ MULTIVARIATE = {
         lambda y, alpha: xlogy(alpha - 1, y).sum(axis=-1) - _log_multivariate_beta(alpha),
         outcome_shape=lambda alpha: alpha.shape[-1:],
     ),
-    "multinomial": _counts({"theta": SIMPLEX}, lambda rng, size, theta: theta, lambda y, theta: xlogy(y, theta).sum(axis=-1)),
+    "multinomial": _counts(
+        {"theta": SIMPLEX}, lambda rng, size, theta: theta, lambda y, theta: xlogy(y, theta).sum(axis=-1)
+    ),
     "multinomial_logit": _counts(
         {"gamma": VECTOR},
         lambda rng, size, gamma: softmax(gamma, axis=-1),
@@ -210,7 +214,11 @@ MULTIVARIATE = {
         lambda y, alpha: _log_multivariate_beta(alpha + y) - _log_multivariate_beta(alpha),
     ),
     "lkj_corr": Family(
-        {"K": COUNT, "eta": POSITIVE}, SYMMETRIC, _draw_lkj, lambda y, _, eta: _lkj(cholesky(y), eta), outcome_shape=_square
+        {"K": COUNT, "eta": POSITIVE},
+        SYMMETRIC,
+        _draw_lkj,
+        lambda y, _, eta: _lkj(cholesky(y), eta),
+        outcome_shape=_square,
     ),
     "lkj_corr_cholesky": Family(
         {"K": COUNT, "eta": POSITIVE},

@@ -104,7 +104,9 @@ class Nuts:
             # Such as a pilot's metric of the wrong size; a real fault shows again below.
             pass
         options = CAREFUL_WARMUP | self.spec.options
-        fit = self._thinned(self._extended(session, request, FIRST_ID_OF_REDO, options, until_divergence=False), request)
+        fit = self._thinned(
+            self._extended(session, request, FIRST_ID_OF_REDO, options, until_divergence=False), request
+        )
         return replace(fit, diagnostics=replace(fit.diagnostics, redone=True))
 
     def _extended(
@@ -115,7 +117,11 @@ class Nuts:
         cap = max(4000, 40 * kept)
         length = kept * math.ceil(FIRST_DRAWS_PER_KEPT * request.ess_margin * max(1, 100 / kept))
         sample = self._judged([run_chain(session, chain_id, self.spec.inits, {**options, "iter_sampling": length})])
-        while sample.total < cap and not self._is_enough(sample, request) and not (until_divergence and sample.divergences):
+        while (
+            sample.total < cap
+            and not self._is_enough(sample, request)
+            and not (until_divergence and sample.divergences)
+        ):
             needed = 1.2 * sample.total * request.ess_margin * kept / sample.mixing.ess_for_rule
             # A short chain's ESS is noisy, so never more than triple it at once.
             total = min(cap, kept * math.ceil(min(needed, 3 * sample.total) / kept))
@@ -149,7 +155,9 @@ class Nuts:
         enough = self._is_enough(sample, request)
         diagnostics = Diagnostics(
             Status.OK if enough else Status.SHORT,
-            "" if enough else f"ESS {sample.mixing.ess_for_rule:.0f} of {sample.total} draws is too low to thin to {len(rows)}",
+            ""
+            if enough
+            else f"ESS {sample.mixing.ess_for_rule:.0f} of {sample.total} draws is too low to thin to {len(rows)}",
             rhat=sample.mixing.rhat,
             ess=sample.mixing.ess,
             ess_for_rule=min(sample.mixing.ess_for_rule, sample.total),

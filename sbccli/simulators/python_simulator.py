@@ -73,10 +73,14 @@ class PythonSimulator:
             given = for_python(received)
             params = given | for_python({name: value[row] for name, value in draws.items()})
             try:
-                totals[row] = call(lambda *both: np.sum(function(*both)), self.file, params, data_for_python(self.data) | given)
+                totals[row] = call(
+                    lambda *both: np.sum(function(*both)), self.file, params, data_for_python(self.data) | given
+                )
             except UserCodeError as error:
                 if isinstance(error.__cause__, KeyError):
-                    raise NoDensityError(f"`log_lik` reads {error.__cause__}, which the fit neither receives nor reports") from None
+                    raise NoDensityError(
+                        f"`log_lik` reads {error.__cause__}, which the fit neither receives nor reports"
+                    ) from None
                 raise SimulationError(f"{error} (in `log_lik(params, data)`)") from None
         return totals
 

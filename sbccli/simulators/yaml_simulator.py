@@ -89,7 +89,9 @@ class YamlSimulator:
                 raise NoDensityError(f"the fit neither receives nor reports `{hidden_source[entry.name]}`")
             if entry.name in scored or (entry.name in needed and actions[entry.name] == "compute"):
                 needed |= inputs[entry.name]
-        steps = tuple((entry, actions[entry.name], entry.name in scored) for entry in self.entries if entry.name in needed)
+        steps = tuple(
+            (entry, actions[entry.name], entry.name in scored) for entry in self.entries if entry.name in needed
+        )
         return _EntryDensity(self.data, steps)
 
 
@@ -100,11 +102,15 @@ class _EntryDensity:
 
     def __call__(self, received: Values, draws: Values) -> Array:
         count = len(next(iter(draws.values())))
-        sizes = [np.size(received[entry.name]) for entry, action, _ in self.steps if action == "take" and entry.is_random]
+        sizes = [
+            np.size(received[entry.name]) for entry, action, _ in self.steps if action == "take" and entry.is_random
+        ]
         # Vectors of n may go through matrices of n by n, as in a Gaussian process.
         largest = max(sizes, default=1) ** (2 if any(entry.builds_matrices for entry, _, _ in self.steps) else 1)
         step = max(1, CELLS_AT_ONCE // max(1, largest))
-        return np.concatenate([self._rows(received, draws, start, min(start + step, count)) for start in range(0, count, step)])
+        return np.concatenate(
+            [self._rows(received, draws, start, min(start + step, count)) for start in range(0, count, step)]
+        )
 
     def _rows(self, received: Values, draws: Values, start: int, stop: int) -> Array:
         try:

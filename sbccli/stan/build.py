@@ -27,9 +27,10 @@ def compile_program(source: StanSource, toolchain: Toolchain, say: Say, *, optim
     with _staged(source) as stage:
         info = _stanc(source, toolchain, stage, "--info")
         if info.code:
-            raise source.where.error(f"Stan cannot compile {source.file.shown}\n{_in_users_terms(info.console, source)}")
-        # The record of what a process prints is bounded, and a large model's description is not.
-        description = json.loads((stage / "info.json").read_text())
+            raise source.where.error(
+                f"Stan cannot compile {source.file.shown}\n{_in_users_terms(info.console, source)}"
+            )
+        description = json.loads((stage / "stanc.out").read_text())
         includes = {name: _included(name, source) for name in sorted(description["included_files"])}
         files = {source.file.path.name: source.file, **includes}
         digest = _hash([[re.sub("^include[0-9]+/", "", name), file.digest] for name, file in files.items()])
@@ -46,7 +47,9 @@ def compile_program(source: StanSource, toolchain: Toolchain, say: Say, *, optim
                     _build(source, toolchain, stage, folder, optimisations)
     level = built()
     assert level
-    return Program(source, tuple(includes.values()), digest, Interface.from_stanc(description), folder / f"model_{level}", level)
+    return Program(
+        source, tuple(includes.values()), digest, Interface.from_stanc(description), folder / f"model_{level}", level
+    )
 
 
 def _hash(content: object) -> str:
@@ -56,7 +59,13 @@ def _hash(content: object) -> str:
 def _build_settings(toolchain: Toolchain) -> list[str]:
     local = toolchain.path / "make" / "local"
     flags = [os.environ.get(name, "") for name in _BUILD_VARIABLES]
-    return [str(toolchain.path), toolchain.version, platform.machine(), local.read_text() if local.exists() else "", *flags]
+    return [
+        str(toolchain.path),
+        toolchain.version,
+        platform.machine(),
+        local.read_text() if local.exists() else "",
+        *flags,
+    ]
 
 
 @contextmanager
@@ -74,9 +83,9 @@ def _stanc(source: StanSource, toolchain: Toolchain, stage: Path, *flags: str) -
     folders = ",".join(f"include{number}" for number in range(len(source.include_paths)))
     # The name ends up inside a C++ string.
     shown = re.sub(r"[^A-Za-z0-9_.-]", "_", source.file.path.name)
-    target = "info.json" if "--info" in flags else "model.hpp"
     command = [str(toolchain.stanc), f"--include-paths={folders}", f"--filename-in-msg={shown}", "--name=sbc_model"]
-    return run_process([*command, f"--o={target}", *flags, "source.txt"], stage)
+    with (stage / "stanc.out").open("wb") as output:
+        return run_process([*command, "--o=model.hpp", *flags, "source.txt"], stage, output=output)
 
 
 def _included(name: str, source: StanSource) -> SourceFile:

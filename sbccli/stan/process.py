@@ -9,7 +9,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from sbccli.errors import ToolchainError
 
@@ -34,24 +34,29 @@ def run_process(
     deadline: float | None = None,
     environment: Mapping[str, str] | None = None,
     own_group: bool = False,
+    output: IO[bytes] | None = None,
 ) -> Finished:
-    """`deadline` is on the monotonic clock. With `own_group`, the command's own children end with it."""
+    """`deadline` is on the monotonic clock. With `own_group`, the command's own children end with it.
+
+    Standard output goes to `output`, whole, if that is given.
+    """
     try:
         process = subprocess.Popen(
             command,
             cwd=folder,
             env=environment,
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
+            stdout=output or subprocess.PIPE,
+            stderr=subprocess.PIPE if output else subprocess.STDOUT,
             start_new_session=own_group,
         )
     except OSError as error:
         raise ToolchainError(f"cannot start {command[0]}: {error.strerror}") from None
     with process:
         try:
-            assert process.stdout
-            console = _read_to_end(process.stdout.fileno(), deadline)
+            pipe = process.stdout or process.stderr
+            assert pipe
+            console = _read_to_end(pipe.fileno(), deadline)
         except BaseException:
             with suppress(ProcessLookupError):
                 (os.killpg if own_group else os.kill)(process.pid, signal.SIGKILL)

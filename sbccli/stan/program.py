@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 import stanio
 
-from sbccli.errors import ToolchainError
 from sbccli.experiment.files import SourceFile
 from sbccli.experiment.spec import StanSource
 from sbccli.stan.output import Output, read_output
@@ -117,7 +116,7 @@ class Session:
         if output is not None and len(output.rows) == rows:
             return output, finished.console
         if shutil.disk_usage(self.folder).free < NEARLY_FULL:
-            raise ToolchainError(f"{os.strerror(errno.ENOSPC)}: {self.folder.parent}\nFix: free some space, or set TMPDIR")
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.folder.parent))
         raise StanError(failure_message(finished), crashed=finished.code < 0)
 
     def generate(self, parameters: Mapping[str, Value] | None = None) -> tuple[Values, str]:

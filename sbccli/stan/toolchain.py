@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from sbccli.errors import ToolchainError
 from sbccli.stan.process import run_process
@@ -37,20 +38,21 @@ class Toolchain:
     def build_environment(self) -> dict[str, str]:
         """A conda CmdStan finds its compiler only through the activation scripts of its prefix."""
         # An outer make, as in `make test`, would pass its flags and variables down.
-        environment = {key: value for key, value in os.environ.items() if key not in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL")}
+        environment = {
+            key: value for key, value in os.environ.items() if key not in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL")
+        }
         prefix = self.conda_prefix
         if prefix is None or environment.get("CONDA_PREFIX") == str(prefix):
             return environment
         script = """
             export CONDA_PREFIX="$1" PATH="$1/bin:$PATH"
             for script in "$1"/etc/conda/activate.d/*.sh; do . "$script"; done >/dev/null 2>&1
-            exec "$2" -I -c 'import json, os; print(json.dumps(dict(os.environ)))' >"$3"
+            exec "$2" -I -c 'import json, os; print(json.dumps(dict(os.environ)))'
         """
-        from tempfile import NamedTemporaryFile
-
-        with NamedTemporaryFile() as dump:
-            command = ["bash", "-c", script, "bash", str(prefix), sys.executable, dump.name]
-            finished = run_process(command, prefix, environment=environment)
+        with TemporaryFile() as dump:
+            command = ["bash", "-c", script, "bash", str(prefix), sys.executable]
+            finished = run_process(command, prefix, environment=environment, output=dump)
+            dump.seek(0)
             if finished.code:
                 raise ToolchainError(f"cannot activate {prefix}: {finished.console.strip()}")
             return json.load(dump)
@@ -92,12 +94,16 @@ def ensure_toolchain(say: Say) -> Toolchain:
 
     def own() -> Toolchain | str:
         # The marker is written last, so a broken-off installation is done again.
-        return _inspect(prefix / "bin" / "cmdstan", "sbc's cache") if (prefix / "complete").exists() else "not installed"
+        return (
+            _inspect(prefix / "bin" / "cmdstan", "sbc's cache") if (prefix / "complete").exists() else "not installed"
+        )
 
     if isinstance(own(), str):
         with locked(prefix.with_name(prefix.name + ".lock"), say, "installing CmdStan"):
             if isinstance(own(), str):
-                say(f"No usable CmdStan found. Installing {INSTALLED_VERSION} and a compiler from conda-forge into {prefix}")
+                say(
+                    f"No usable CmdStan found. Installing {INSTALLED_VERSION} and a compiler from conda-forge into {prefix}"
+                )
                 _install(prefix)
     found = own()
     if isinstance(found, str):
@@ -140,7 +146,9 @@ def _inspect(path: Path, origin: str) -> Toolchain | str:
 
 def _install(prefix: Path) -> None:
     if re.search(r"[\s,]", str(prefix)):
-        raise ToolchainError(f"CmdStan cannot build from {prefix}\nFix: set SBC_CACHE_DIR to a path without spaces or commas")
+        raise ToolchainError(
+            f"CmdStan cannot build from {prefix}\nFix: set SBC_CACHE_DIR to a path without spaces or commas"
+        )
     shutil.rmtree(prefix, ignore_errors=True)
     # In a process of its own, so that Ctrl-C stops it and its threads do not outlive it.
     command = [sys.executable, "-m", "sbccli.stan.install", f"cmdstan={INSTALLED_VERSION}", str(prefix)]

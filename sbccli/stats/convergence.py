@@ -75,7 +75,9 @@ def _rhat(draws: Array) -> Array:
 def _ess(draws: Array) -> Array:
     _, chains, length = draws.shape
     means = draws.mean(axis=2, keepdims=True)
-    padded = min(size for size in (2 << (length - 1).bit_length(), 3 << (length - 1).bit_length() - 1) if size >= 2 * length)
+    padded = min(
+        size for size in (2 << (length - 1).bit_length(), 3 << (length - 1).bit_length() - 1) if size >= 2 * length
+    )
     spectrum = np.fft.rfft(draws - means, padded)
     power = (spectrum.real**2 + spectrum.imag**2).sum(axis=1)
     pair_count = (length - 1) // 2

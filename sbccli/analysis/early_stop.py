@@ -1,0 +1,50 @@
+"""`--fail-fast`: watching a run, in the order of its simulations, for overwhelming evidence."""
+
+import numpy as np
+
+from sbccli.analysis.results import Series
+from sbccli.analysis.scoring import Scorer
+from sbccli.engine.record import EarlyStop, RunRecord
+from sbccli.engine.store import Store
+from sbccli.stats.sequential import log_e_value, log_threshold
+from sbccli.stats.uniformity import normal_scores
+
+
+class Watch:
+    """Fits finish out of order, and how long one takes can depend on its truth. So each waits here for its turn."""
+
+    def __init__(self, store: Store, record: RunRecord) -> None:
+        self.store, self.record = store, record
+        self.arms = list(record.arms())
+        self.scorers = [Scorer(record, scenario, arm) for scenario, arm in self.arms]
+        self.columns = [{cell: column for column, cell in enumerate(arm.quantities)} for _, arm in self.arms]
+        self.sums = [np.zeros((3, len(columns))) for columns in self.columns]
+        self.threshold = log_threshold(max(1, sum(map(len, self.columns))), record.alpha)
+        self.finished = [store.finished(arm.fingerprint) for _, arm in self.arms]
+        self.seen = 0
+        self.stop: EarlyStop | None = None
+
+    def add(self, job: int, sim: int) -> None:
+        self.finished[job].add(sim)
+
+    def should_stop(self) -> bool:
+        while not self.stop and self.seen < self.record.n_sims and all(self.seen + 1 in sims for sims in self.finished):
+            self.seen += 1
+            if rejected := [found for job in range(len(self.arms)) for found in self._update(job, self.seen)]:
+                self.stop = EarlyStop(self.seen, rejected)
+        return self.stop is not None
+
+    def _update(self, job: int, sim: int) -> list[list[str]]:
+        (scenario, arm), columns, sums = self.arms[job], self.columns[job], self.sums[job]
+        ((_, outcome),) = self.store.fits(scenario.fingerprint, arm.fingerprint, sim, sim)
+        scored = self.scorers[job].score(sim, outcome)
+        if scored.numbers is None:
+            return []
+        series = Series(np.array(sim), *scored.numbers)
+        # A truth that ties with every draw has a PIT of pure noise.
+        watched = [at for at, cell in enumerate(scored.cells) if cell in columns and not series.is_tied[at]]
+        scores = normal_scores(series.pit[watched])
+        sums[:, [columns[scored.cells[at]] for at in watched]] += [np.ones_like(scores), scores, scores**2]
+        return [
+            [scenario.name, arm.name, arm.quantities[at]] for at in np.flatnonzero(log_e_value(*sums) >= self.threshold)
+        ]

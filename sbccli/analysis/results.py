@@ -1,0 +1,80 @@
+"""The scores of all the simulations of one arm."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sbccli.analysis.scoring import FIELDS, Scorer
+from sbccli.engine.record import ArmRecord, RunRecord, ScenarioRecord
+from sbccli.engine.store import Store
+from sbccli.fitters.base import Diagnostics
+from sbccli.values import Array
+
+
+class FitRow(NamedTuple):
+    sim: int
+    seconds: float
+    seed: int | None
+    attempts: int | None
+    diagnostics: Diagnostics
+
+
+class Series(NamedTuple):
+    """One quantity over the simulations that ranked it. The fields after `sim` are FIELDS."""
+
+    sim: Array
+    truth: Array
+    rank: Array
+    max_rank: Array
+    pit: Array
+    mean: Array
+    sd: Array
+    crps: Array
+    is_tied: Array
+
+    @property
+    def z(self) -> Array:
+        """NaN where the draws have no spread."""
+        with np.errstate(all="ignore"):
+            return np.where((self.sd > 0) & (self.is_tied == 0), (self.truth - self.mean) / self.sd, np.nan)
+
+
+@dataclass(frozen=True)
+class ArmResults:
+    scenario: str
+    arm: ArmRecord
+    fits: list[FitRow]
+    cells: dict[str, int]
+    """The position of each quantity along the last axis of `numbers`."""
+    numbers: Array
+    """Axes: field, row of `fits`, cell. NaN where a fit did not rank a cell."""
+    sims: Array
+
+    def series(self, cell: str) -> Series:
+        numbers = self.numbers[:, :, self.cells[cell]]
+        ranked = ~np.isnan(numbers[FIELDS.index("pit")])
+        return Series(self.sims[ranked], *numbers[:, ranked])
+
+
+def collect(store: Store, record: RunRecord, scenario: ScenarioRecord, arm: ArmRecord) -> ArmResults:
+    scorer = Scorer(record, scenario, arm)
+    fits: list[FitRow] = []
+    cells: dict[str, int] = {}
+    count = store.count(arm.fingerprint, record.last_sim)
+    numbers = np.full((len(FIELDS), count, len(arm.quantities)), np.nan)
+    last_cells: tuple[str, ...] = ()
+    columns = np.zeros(0, dtype=int)
+    for row, (sim, outcome) in enumerate(store.fits(scenario.fingerprint, arm.fingerprint, 1, record.last_sim)):
+        scored = scorer.score(sim, outcome)
+        fits.append(FitRow(sim, outcome.seconds, outcome.seed, outcome.attempts, scored.diagnostics))
+        if scored.numbers is None:
+            continue
+        if scored.cells is not last_cells:
+            last_cells, columns = scored.cells, np.array([cells.setdefault(cell, len(cells)) for cell in scored.cells])
+            if (lacking := len(cells) - numbers.shape[2]) > 0:
+                numbers = np.pad(numbers, ((0, 0), (0, 0), (0, lacking)), constant_values=np.nan)
+        numbers[:, row, columns] = scored.numbers
+    return ArmResults(
+        scenario.name, arm, fits, cells, numbers[:, :, : len(cells)], np.array([fit.sim for fit in fits], dtype=int)
+    )

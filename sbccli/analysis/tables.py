@@ -1,0 +1,125 @@
+"""The tables of a calibration report, a row at a time."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sbccli.analysis.assessment import Assessment
+from sbccli.analysis.calibration import Row, bins_for
+from sbccli.analysis.results import Series
+from sbccli.engine.record import RunRecord
+from sbccli.stats import band, coverage, histogram
+from sbccli.stats.pit import fold
+
+COVERAGE_LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
+_TAIL = np.array([0.0005, 0.001, 0.002, 0.005])
+ECDF_POINTS = np.unique(np.concatenate([np.arange(101) / 100, _TAIL, 1 - _TAIL]))
+ROWS_AT_ONCE = 20_000
+
+Columns = dict[str, Any]
+"""A block of rows: each column is an array or a list, or one value for them all."""
+
+
+class Table(NamedTuple):
+    header: tuple[str, ...]
+    blocks: Iterable[Columns]
+
+
+def histogram_block(record: RunRecord, row: Row, *, folded: bool) -> Columns:
+    bins = bins_for(record, row.n)
+    lower, upper = histogram.count_limits(row.n, bins, record.level)
+    pit, edges = row.series.pit, np.arange(bins + 1) / bins
+    return {
+        "folded": folded,
+        "bin": np.arange(1, bins + 1),
+        "left": edges[:-1],
+        "right": edges[1:],
+        "count": histogram.bin_counts(fold(pit) if folded else pit, bins),
+        "expected": row.n / bins,
+        "lower": lower,
+        "upper": upper,
+    }
+
+
+def ecdf_block(record: RunRecord, row: Row, *, folded: bool) -> Columns:
+    ordered = np.sort(fold(row.series.pit) if folded else row.series.pit)
+    points = ECDF_POINTS
+    if not (row.inside_band_folded if folded else row.inside_band):
+        # The grid could step over the place where the ECDF leaves the band.
+        worst = ordered[band.local_p_values(ordered).argmin()]
+        points = np.union1d(points, [np.nextafter(worst, 0), worst])
+    lower, upper = band.ecdf_limits(row.n, record.level, points)
+    ecdf = np.searchsorted(ordered, points, side="right") / row.n
+    return {"folded": folded, "u": points, "ecdf": ecdf, "lower": lower, "upper": upper}
+
+
+def coverage_block(row: Row) -> Columns:
+    hits = coverage.hits(row.series.pit, COVERAGE_LEVELS)
+    lower, upper = coverage.jeffreys_interval(hits, row.n)
+    return {"level": COVERAGE_LEVELS, "coverage": hits / row.n, "lower": lower, "upper": upper}
+
+
+def calibration_tables(assessment: Assessment) -> dict[str, Table]:
+    record, rows = assessment.record, assessment.tested
+    key = ("scenario", "arm", "quantity")
+
+    def named(row: Row, block: Columns) -> Columns:
+        return {"scenario": row.scenario, "arm": row.arm, "quantity": row.quantity, **block}
+
+    summary = tuple(field.name for field in fields(Row) if not field.kw_only)
+    pit = ("truth", "rank", "max_rank", "pit", "pit_folded", "mean", "sd", "z", "crps", "kind")
+    fits = ("status", "seconds", "seed", "rhat", "ess", "divergences", "treedepth_hits", "message")
+    return {
+        "summary": Table(summary, [{name: [getattr(row, name) for row in assessment.rows] for name in summary}]),
+        "pit": Table(("scenario", "arm", "sim", "quantity", *pit), _pit_blocks(assessment)),
+        "fits": Table(("scenario", "arm", "sim", *fits), _fit_blocks(assessment)),
+        "histogram": Table(
+            (*key, "folded", "bin", "left", "right", "count", "expected", "lower", "upper"),
+            (named(row, histogram_block(record, row, folded=folded)) for row in rows for folded in (False, True)),
+        ),
+        "ecdf": Table(
+            (*key, "folded", "u", "ecdf", "lower", "upper"),
+            (named(row, ecdf_block(record, row, folded=folded)) for row in rows for folded in (False, True)),
+        ),
+        "coverage": Table(
+            (*key, "level", "coverage", "lower", "upper"), (named(row, coverage_block(row)) for row in rows)
+        ),
+    }
+
+
+def _pit_blocks(assessment: Assessment) -> Iterator[Columns]:
+    for health in assessment.health:
+        results = health.results
+        names = np.array(list(results.cells), dtype=object)
+        step = math.ceil(ROWS_AT_ONCE / max(1, len(names)))
+        for start in range(0, len(results.sims), step):
+            numbers = results.numbers[:, start : start + step]
+            fit, cell = np.nonzero(~np.isnan(Series(results.sims, *numbers).pit))
+            series = Series(results.sims[start + fit], *numbers[:, fit, cell])
+            yield series._asdict() | {
+                "scenario": results.scenario,
+                "arm": results.arm.name,
+                "quantity": names[cell].tolist(),
+                "rank": series.rank.astype(int),
+                "max_rank": series.max_rank.astype(int),
+                "pit_folded": fold(series.pit),
+                "z": series.z,
+                "kind": "draws",
+            }
+
+
+def _fit_blocks(assessment: Assessment) -> Iterator[Columns]:
+    for health in assessment.health:
+        fits = health.results.fits
+        diagnostics = ("status", "rhat", "ess", "divergences", "treedepth_hits", "message")
+        yield {
+            "scenario": health.results.scenario,
+            "arm": health.results.arm.name,
+            "sim": [fit.sim for fit in fits],
+            "seconds": [round(fit.seconds, 6) for fit in fits],
+            "seed": [fit.seed for fit in fits],
+            **{name: [getattr(fit.diagnostics, name) for fit in fits] for name in diagnostics},
+        }

@@ -1,0 +1,89 @@
+"""The steps of `sbc run` after its checks, of which `sbc report` repeats the last."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sbccli.analysis.assessment import Assessment, Verdict, assess, notes
+from sbccli.analysis.calibration import Row
+from sbccli.analysis.early_stop import Watch
+from sbccli.cli.signals import handled_by
+from sbccli.engine.executor import Executor, Lost
+from sbccli.engine.inputs import write_inputs
+from sbccli.engine.loop import Loop
+from sbccli.engine.plan import Plan
+from sbccli.engine.simulation import Outcome, Task
+from sbccli.engine.store import Store
+from sbccli.experiment.files import shown_path
+from sbccli.report import directory
+from sbccli.report.figures import figures
+from sbccli.report.narrative import narrate
+from sbccli.report.terminal import FitProgress, say, show_summary, warn
+
+
+@dataclass
+class _Monitor:
+    progress: FitProgress
+    watch: Watch | None
+    is_interrupted: bool = False
+
+    def interrupt(self, *_: object) -> None:
+        self.is_interrupted = True
+
+    def should_stop(self) -> bool:
+        return self.is_interrupted or (self.watch is not None and self.watch.should_stop())
+
+    def started(self, finished: int, total: int) -> None:
+        self.progress.start(finished, total)
+
+    def finished(self, task: Task, outcome: Outcome) -> None:
+        self.progress.advance(task.sim, None if outcome.posterior else outcome.diagnostics.message)
+        if self.watch:
+            self.watch.add(task.job, task.sim)
+
+
+def calibrate(plan: Plan, folder: Path, store: Store, executor: Executor, *, plots: bool, fail_fast: bool) -> Verdict:
+    record = replace(plan.record, fail_fast=fail_fast)
+    directory.clear_report(folder)
+    store.set_record(record)
+    write_inputs(plan.inputs, plan.experiment, folder)
+    monitor = _Monitor(FitProgress(), Watch(store, record) if fail_fast else None)
+    loop = Loop(plan, store, executor, monitor.should_stop)
+    # A signal only sets a flag here, so it can never land between two writes to the store.
+    with handled_by(monitor.interrupt), closing(monitor.progress):
+        loop.run(monitor)
+    if monitor.watch and monitor.watch.stop:
+        record = replace(record, early_stop=monitor.watch.stop)
+        store.set_record(record)
+    assessment = assess(store, record)
+    if assessment.verdict is Verdict.FAIL and not fail_fast and not monitor.is_interrupted:
+        with handled_by(monitor.interrupt):
+            loop.second_opinions(assessment.worst_simulations(), say)
+    publish(assessment, folder, store, executor if plots and not monitor.is_interrupted else None, assessment.rows)
+    return Verdict.INTERRUPTED if monitor.is_interrupted else assessment.verdict
+
+
+def publish(
+    assessment: Assessment,
+    folder: Path,
+    store: Store,
+    painter: Executor | None,
+    shown: Sequence[Row],
+    *,
+    folded: bool = False,
+) -> None:
+    """Write the report, with plots if there is an executor to draw them, and print the summary."""
+    narrative = narrate(assessment, notes(assessment, store))
+    directory.write_tables(folder, assessment, narrative)
+    images = []
+    if painter:
+        wanted = figures(assessment, shown, folded=folded)
+        drawn = directory.write_plots(folder, wanted, painter)
+        for figure in wanted:
+            if isinstance(image := drawn[figure.name], Lost):
+                warn(f"the plot {figure.name} could not be drawn: {image.reason}")
+            else:
+                images.append((figure, image))
+    directory.write_page(folder, assessment, narrative, shown, images)
+    show_summary(narrative, shown_path(folder / directory.PAGE))

@@ -1,0 +1,48 @@
+"""`sbc check`."""
+
+from typing import TYPE_CHECKING
+
+from sbccli.cli.options import ExperimentPath, NSims, Seed, Settings, all_settings
+
+if TYPE_CHECKING:
+    from sbccli.engine.plan import Plan
+
+
+def check(file: ExperimentPath, n_sims: NSims = None, seed: Seed = None, settings: Settings = None) -> None:
+    """Find everything that can be found wrong before the first fit."""
+    from collections import Counter
+
+    from sbccli.experiment.selection import JOINT_LOG_LIK
+    from sbccli.report.narrative import density_fact, log_lik_fact
+    from sbccli.report.terminal import out, show_columns
+    from sbccli.values import variable_of
+
+    record = checked_plan(file, all_settings(settings, n_sims, seed)).record
+    for _, arm in record.arms():
+        sizes = Counter(map(variable_of, arm.quantities))
+        scored = ", ".join(name if size == 1 else f"{name} ({size:,})" for name, size in sizes.items())
+        show_columns(
+            [
+                ("Model", f"{arm.model}, {arm.method.upper()}, effort {arm.effort}"),
+                ("Scored", scored or "nothing"),
+                (JOINT_LOG_LIK, log_lik_fact(arm)),
+                ("Densities", density_fact(arm)),
+                *arm.premises.items(),
+            ]
+        )
+    has_warnings = record.warnings or any(arm.density_check == "differs" for _, arm in record.arms())
+    out.print(f"{record.experiment} can run{', but see the warning above' if has_warnings else ''}.")
+
+
+def checked_plan(file: ExperimentPath, settings: list[str]) -> "Plan":
+    from sbccli.engine.plan import prepare
+    from sbccli.experiment.load import load_experiment
+    from sbccli.report.terminal import say, warn
+
+    plan = prepare(load_experiment(file, settings), say)
+    for text in (
+        *plan.record.warnings,
+        *(arm.density_note for _, arm in plan.record.arms() if arm.density_check == "differs"),
+    ):
+        warn(text)
+    return plan

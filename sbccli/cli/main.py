@@ -1,0 +1,81 @@
+"""The `sbc` command. Commands import what they need when they run, so that `--help` is quick."""
+
+import os
+import signal
+import sys
+import traceback
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from sbccli import __version__
+from sbccli.cli.check import check
+from sbccli.cli.report import report
+from sbccli.cli.run import VerdictExit, run
+from sbccli.cli.setup import setup
+from sbccli.cli.signals import handled_by
+from sbccli.errors import Exit, SbcError, explain_os_error
+
+app = typer.Typer(
+    help="Tell whether a Stan model's posterior can be trusted, by simulation-based calibration.",
+    epilog="Exit codes: 0 pass, 1 fail, 2 bad input, 3 inconclusive, 4 toolchain or internal error, 130 interrupted.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (run, check, report, setup):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"sbc {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    # Workers already fill the cores, and a threaded BLAS would make results depend on their number.
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
+        os.environ.setdefault(variable, "1")
+    with handled_by(signal.default_int_handler):
+        code, message = _run()
+    with suppress(OSError):
+        if message:
+            print(message, file=sys.stderr)
+    sys.exit(code)
+
+
+def _run() -> tuple[int, str]:
+    """Only a failed calibration may exit with 1, which Python and typer would also use for their own troubles."""
+    try:
+        app(prog_name="sbc")
+    except VerdictExit as verdict:
+        return verdict.exit_code, ""
+    except SystemExit as ending:
+        return (ending.code if ending.code in (Exit.PASS, Exit.BAD_INPUT, Exit.INTERRUPTED) else Exit.INTERNAL), ""
+    except KeyboardInterrupt:
+        return Exit.INTERRUPTED, ""
+    except SbcError as error:
+        return error.exit_code, f"Error: {error}"
+    except OSError as error:
+        return Exit.INTERNAL, f"Error: {explain_os_error(error)}"
+    except MemoryError:
+        return Exit.INTERNAL, "Error: out of memory"
+    except Exception:
+        return (
+            Exit.INTERNAL,
+            f"{traceback.format_exc()}Error: this is a fault in sbc; please report it with the text above",
+        )
+    return Exit.PASS, ""

@@ -1,0 +1,24 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+ExperimentPath = Annotated[Path, typer.Argument(metavar="FILE", help="The experiment, in YAML.")]
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The report directory.  [default: reports/<file stem>]")]
+NSims = Annotated[int | None, typer.Option(metavar="N", help="Replaces the file's n_sims.")]
+Seed = Annotated[int | None, typer.Option(metavar="N", help="Replaces the file's seed.")]
+Workers = Annotated[
+    int | None, typer.Option(min=1, max=4096, metavar="N", help="Processes.  [default: the usable cores]")
+]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in fit.adapt_delta=0.99.")
+]
+NoPlots = Annotated[bool, typer.Option("--no-plots", help="Write the tables and the page, but draw nothing.")]
+Fresh = Annotated[bool, typer.Option("--fresh", help="Discard the stored simulations and start again.")]
+
+
+def all_settings(settings: list[str] | None, n_sims: int | None, seed: int | None) -> list[str]:
+    shorthands = {"n_sims": n_sims, "seed": seed}
+    return [*(settings or []), *(f"{key}={value}" for key, value in shorthands.items() if value is not None)]

@@ -1,0 +1,103 @@
+"""Comparing the model's log density with the simulator's. They may differ by a constant, and by nothing else."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sbccli.engine.checks.model import Bench
+from sbccli.engine.datasets import Dataset
+from sbccli.errors import listing
+from sbccli.simulators.base import Density, FitView
+from sbccli.stan.program import StanError
+from sbccli.values import Values
+
+RELATIVE_TOLERANCE = 1e-8
+MOST_PARAMETERS_TRIED = 40
+
+
+@dataclass(frozen=True)
+class Comparison:
+    result: str
+    """`agrees`, `differs` or `skipped`."""
+    note: str
+    prior_differs_in: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Gap:
+    """The model's log density minus the simulator's."""
+
+    value: float
+    tolerance: float
+
+    def minus(self, other: "_Gap") -> "_Gap":
+        return _Gap(self.value - other.value, self.tolerance + other.tolerance)
+
+    @property
+    def is_not_zero(self) -> bool:
+        """NaN, from a point that both sides hold impossible, is no evidence."""
+        return abs(self.value) > self.tolerance
+
+
+def compare_densities(
+    bench: Bench, density: Density, view: FitView, datasets: Sequence[Dataset], flat: Sequence[str]
+) -> Comparison:
+    def gap(dataset: Dataset, point: Values) -> _Gap:
+        received = {name: dataset.values[name] for name in view.received}
+        ours = float(density(received, {name: value[None] for name, value in point.items()})[0])
+        try:
+            with bench.session(dataset) as session:
+                theirs = session.log_density(point)
+        except StanError:
+            if ours > -math.inf:
+                raise
+            theirs = -math.inf
+        size = max((abs(term) for term in (ours, theirs) if math.isfinite(term)), default=0.0)
+        return _Gap(theirs - ours, RELATIVE_TOLERANCE * max(100.0, size))
+
+    base = datasets[0]
+    alike = [
+        other
+        for other in datasets
+        if all(np.shape(other.values[name]) == np.shape(base.values[name]) for name in view.reported)
+    ]
+    if len(alike) < 2:
+        return Comparison("skipped", "the parameters change size between simulations")
+    # A truth that is held fixed has to be moved by hand.
+    start, *others = (
+        {name: dataset.values[name] + (0.37 * step if name in flat else 0) for name in view.reported}
+        for step, dataset in enumerate(alike)
+    )
+    try:
+        at_start = gap(base, start)
+        changes = [gap(base, point).minus(at_start) for point in others]
+    except StanError as error:
+        return Comparison("differs", f"{bench.program.name} rejects a truth that the simulator drew: {error}")
+    if all(math.isnan(change.value) for change in changes):
+        return Comparison("skipped", "the truths tried were impossible for the same data")
+    if not any(change.is_not_zero for change in changes):
+        return Comparison(
+            "agrees", f"the simulator and {bench.program.name} have the same density at {len(alike)} truths"
+        )
+
+    # Move one parameter at a time. A mismatch that is the same for other data lies in the prior.
+    culprits: dict[str, list[str]] = {"prior": [], "likelihood": []}
+    for name in sorted(view.parameters)[:MOST_PARAMETERS_TRIED]:
+        for point in others:
+            moved = start | {name: point[name]}
+            try:
+                change = gap(base, moved).minus(at_start)
+                if change.is_not_zero:
+                    elsewhere = gap(alike[1], moved).minus(gap(alike[1], start))
+                    is_prior = math.isfinite(change.value) and not change.minus(elsewhere).is_not_zero
+                    culprits["prior" if is_prior else "likelihood"].append(name)
+                    break
+            except StanError:
+                continue
+    parts = [f"in the {part}, through {listing(names)}" for part, names in culprits.items() if names]
+    note = (
+        f"the simulator and {bench.program.name} have different densities" + (": " if parts else "") + "; ".join(parts)
+    )
+    return Comparison("differs", note, culprits["prior"])

@@ -1,0 +1,150 @@
+"""Does the model take the simulator's data, and does each of its parameters have a truth of the right shape?"""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from sbccli.engine.checks.probes import Probes
+from sbccli.engine.datasets import Dataset
+from sbccli.errors import InputError, listing, nearest, suggest
+from sbccli.experiment.data import Data
+from sbccli.experiment.spec import Experiment
+from sbccli.stan.process import TimeLimitError
+from sbccli.stan.program import Program, Session, StanError
+from sbccli.values import Array, Value, Values, cells_of, describe_shape, leaves, same_value
+
+DATASETS_TO_START = 3
+DATASETS_TO_MOVE = 30
+LONGEST_PROBE = 60.0
+_SHAPE_MISMATCH = re.compile(r"variable name=([^;]+);.*dims declared=\(([0-9,]*)\); dims found=\(([0-9,]*)\)")
+_DATA_FAULT = re.compile(r"stage=data initialization|sbc_model_namespace::sbc_model: |rror in JSON parsing")
+
+
+@dataclass(frozen=True)
+class Bench:
+    """A model, ready to be run on the simulator's datasets without fitting them."""
+
+    program: Program
+    data: Data
+    timeout: float
+
+    @contextmanager
+    def session(self, dataset: Dataset) -> Iterator[Session]:
+        deadline = time.monotonic() + min(self.timeout, LONGEST_PROBE)
+        try:
+            with self.program.session(self.data.values | dataset.values, 1, deadline) as session:
+                yield session
+        except TimeLimitError:
+            raise StanError("one evaluation of the model did not end in time") from None
+
+
+def example_output(bench: Bench, probes: Probes) -> tuple[Dataset, Values | None]:
+    """What the model reports for some dataset; None if it never gets that far, which the fits will then show."""
+    faults = []
+    for dataset in probes.first(DATASETS_TO_START):
+        for start in (None, dataset.values):
+            try:
+                with bench.session(dataset) as session:
+                    return dataset, session.generate(start)[0]
+            except StanError as error:
+                if error.crashed:
+                    raise
+                if _DATA_FAULT.search(str(error)):
+                    faults.append(_data_error(str(error), bench, dataset))
+                    break
+                if mismatch := _SHAPE_MISMATCH.search(str(error)):
+                    raise _shape_error(bench.program, *_shapes(mismatch)) from None
+                if "did not end" in str(error):
+                    return dataset, None
+    if len(faults) == DATASETS_TO_START:
+        raise faults[0]
+    return probes.first(1)[0], None
+
+
+def _shapes(mismatch: re.Match[str]) -> tuple[str, tuple[int, ...], tuple[int, ...]]:
+    declared, found = (tuple(int(size) for size in sizes.split(",") if size) for sizes in mismatch.groups()[1:])
+    return mismatch[1], declared, found
+
+
+def _data_error(message: str, bench: Bench, dataset: Dataset) -> InputError:
+    where, model = bench.program.source.where, bench.program.name
+    if missing := re.search(r"variable does not exist;.*variable name=(\w+)", message):
+        unused = (bench.data.values | dataset.values).keys() - bench.program.interface.inputs.keys()
+        return where.error(
+            f"{model} needs the data `{missing[1]}`, which neither `data` nor the simulator defines",
+            suggest(missing[1], unused, "add it to one of them"),
+        )
+    if mismatch := _SHAPE_MISMATCH.search(message):
+        name, declared, found = _shapes(mismatch)
+        giver = "the simulator" if name in dataset.values else "`data`"
+        return where.error(
+            f"{model} declares the data `{name}` with {describe_shape(declared)}, but {giver} gives {describe_shape(found)}",
+            f"in a YAML simulator, the size goes on the left, as in `{name}[N]:`" if name in dataset.values else "",
+        )
+    return where.error(f"{model} refuses the data: {message.replace('sbc_model_namespace::sbc_model: ', '')}")
+
+
+def _shape_error(program: Program, name: str, reported: tuple[int, ...], true: tuple[int, ...]) -> InputError:
+    return program.source.where.error(
+        f"`{name}` is {describe_shape(reported)} in {program.name}, but {describe_shape(true)} in the simulator",
+        f"make them agree; in a YAML simulator, the size goes on the left, as in `{name}[K]:`",
+    )
+
+
+def check_truths(experiment: Experiment, program: Program, simulated: Values, output: Values | None) -> frozenset[str]:
+    """Returns the names that both sides define with one shape."""
+    interface, matched = program.interface, set()
+    for name in interface.outputs:
+        # Stan reports nothing of a variable without cells.
+        reported = dict(leaves(name, output[name])) if output and name in output else {}
+        cells = (
+            [name] if output is None else [cell for leaf, value in reported.items() for cell in cells_of(leaf, value)]
+        )
+        is_wanted = any(map(experiment.selection.wants, cells))
+        if name in simulated:
+            fault = None if output is None else _mismatch(program, name, reported, simulated[name])
+            if fault and (is_wanted or name in interface.parameters):
+                raise fault
+            if not fault:
+                matched.add(name)
+        elif name in interface.parameters and is_wanted:
+            spare = [other for other in simulated if other not in interface.outputs and other not in interface.inputs]
+            close = nearest(name, spare)
+            raise experiment.places["simulator"].error(
+                f"{program.name} has the parameter `{name}`, but the simulator defines only {listing(simulated, 20)}",
+                f"rename the simulator's `{close}` to `{name}`"
+                if close
+                else f"define `{name}`, or list it under `exclude`",
+            )
+    return frozenset(matched)
+
+
+def _mismatch(program: Program, name: str, reported: dict[str, Array], truth: Value) -> InputError | None:
+    true = {leaf: value for leaf, value in leaves(name, truth) if value.size}
+    if not reported and true:
+        return _shape_error(program, name, (0,), next(iter(true.values())).shape)
+    if true and true.keys() != reported.keys():
+        return program.source.where.error(
+            f"`{name}` has the parts {listing(reported)} in {program.name}, but {listing(true)} in the simulator",
+            "in Python, give a Stan tuple as a tuple, and an array as a list or NumPy array",
+        )
+    for leaf, value in reported.items():
+        found = true[leaf] if true else next(leaves(name, truth))[1]
+        if value.shape != found.shape:
+            return _shape_error(program, leaf, value.shape, found.shape)
+        if (value.dtype.kind == "c") != (found.dtype.kind == "c"):
+            return program.source.where.error(f"`{leaf}` is complex in only one of {program.name} and the simulator")
+    return None
+
+
+def fixed_truths(names: set[str], probes: Probes) -> set[str]:
+    """Those of these variables in which no element ever moves."""
+    first = probes.first(1)[0].values
+    still = {name for name in names if any(leaf.size for _, leaf in leaves(name, first[name]))}
+    for _, dataset in zip(range(DATASETS_TO_MOVE), probes, strict=False):
+        still = {name for name in still if name in dataset.values and same_value(first[name], dataset.values[name])}
+        if not still:
+            break
+    return still

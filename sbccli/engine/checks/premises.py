@@ -1,0 +1,90 @@
+"""Prior SBC is valid only if the truths are drawn from the prior, and datasets are selected by their data alone."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from sbccli.engine.checks.densities import Comparison
+from sbccli.engine.checks.model import Bench, fixed_truths
+from sbccli.engine.checks.probes import Probes
+from sbccli.errors import listing, suggest
+from sbccli.experiment.data import Data
+from sbccli.experiment.spec import Experiment
+from sbccli.simulators.base import FitView
+from sbccli.stan.program import StanError
+from sbccli.values import Value, is_plain
+
+FAR = 1e100
+
+
+def check_accept(experiment: Experiment, data: Data, simulated: Collection[str], inputs: Collection[str]) -> None:
+    if experiment.accept is None:
+        return
+    for name in experiment.accept.names:
+        if name in simulated and name not in inputs:
+            raise experiment.accept.where.error(
+                f"it reads `{name}`, which the fit does not receive, so a correct model would look wrong",
+                "condition on the data alone; to restrict a parameter, truncate its prior in the simulator and the model",
+            )
+        if name not in simulated and name not in data.values:
+            data.require_numbers([name])
+            raise experiment.accept.where.error(f"`{name}` is not defined", suggest(name, inputs))
+
+
+def check_truths_move(experiment: Experiment, bench: Bench, view: FitView, probes: Probes) -> None:
+    where, model, first = experiment.places["flat_prior"], bench.program.name, probes.first(1)[0]
+    parameters = view.parameters & view.reported
+    fixed = fixed_truths(set(parameters), probes)
+    for name in experiment.flat_prior:
+        if name not in parameters:
+            raise where.error(
+                f"`{name}` is not a parameter that both {model} and the simulator define", suggest(name, parameters)
+            )
+        if name not in fixed:
+            raise where.error(
+                f"the truth of `{name}` changes between simulations", "give it a fixed value in the simulator"
+            )
+        if _is_bounded(name, bench, probes):
+            raise where.error(
+                f"`{name}` is constrained in {model}, and a fixed truth is calibrated only for an unbounded parameter",
+                "give it a proper prior in the model, and draw it from that prior in the simulator",
+            )
+    stuck = sorted(name for name in fixed - set(experiment.flat_prior) if not _is_trivial(first.values[name]))
+    if stuck:
+        raise experiment.places["simulator"].error(
+            f"the truth of {listing(stuck)} never moves: the simulator only repeats it, and even an exact posterior is "
+            "not calibrated for a fixed truth",
+            "draw it from the model's prior (in Python: from `rng`, with no seed of your own); "
+            "if it is unbounded and has a flat prior, list it under `flat_prior`",
+        )
+
+
+def _is_trivial(truth: Value) -> bool:
+    """A simplex or correlation matrix of size one has nowhere to go."""
+    return is_plain(truth) and truth.ndim > 0 and truth.size == 1 and truth.item() == 1
+
+
+def _is_bounded(name: str, bench: Bench, probes: Probes) -> bool:
+    dataset = probes.first(1)[0]
+    if not is_plain(dataset.values[name]):
+        return True
+    for far in (-FAR, FAR):
+        try:
+            with bench.session(dataset) as session:
+                session.generate(dataset.values | {name: np.full(dataset.values[name].shape, far)})
+        except StanError as error:
+            # Stan's functions that undo a constraint are called `lb_free`, `simplex_free` and so on.
+            if "_free" in str(error):
+                return True
+    return False
+
+
+def flat_prior_premise(experiment: Experiment, model: str, comparison: Comparison) -> dict[str, str]:
+    if not experiment.flat_prior:
+        return {}
+    if proper := [name for name in experiment.flat_prior if name in comparison.prior_differs_in]:
+        raise experiment.places["flat_prior"].error(
+            f"the prior of {listing(proper)} in {model} is not flat",
+            "draw it from that prior in the simulator, and take it out of `flat_prior`",
+        )
+    return {"flat_prior": "verified" if comparison.result == "agrees" else "unverified"}

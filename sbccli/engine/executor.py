@@ -1,0 +1,27 @@
+"""What the loop asks of whoever runs its tasks."""
+
+from collections.abc import Callable, Generator, Iterable
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Lost:
+    """A task that gave no result, because its worker died twice or it overran its time."""
+
+    reason: str
+    timed_out: bool = False
+
+
+class Executor(Protocol):
+    def run(
+        self, work: Callable[[Task], Result], tasks: Iterable[Task], seconds_for: Callable[[Task], float]
+    ) -> Generator[tuple[Task, Result | Lost] | None, None, None]:
+        """Yield results as they come, and None several times a second while there are none.
+
+        `work` is pickled and sent to each worker once. An SbcError that it raises is raised here. Closing the generator
+        ends the tasks under way.
+        """

@@ -1,0 +1,57 @@
+"""`inputs/`: the resolved experiment and each file that it uses, enough to run it again elsewhere."""
+
+import copy
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from sbccli.experiment.document import REAL
+from sbccli.experiment.files import SourceFile
+from sbccli.experiment.spec import Experiment
+
+INPUTS = "inputs"
+EXPERIMENT = "experiment.yaml"
+
+
+class _Dumper(yaml.SafeDumper):
+    """Also quotes text such as `1e3`, which YAML 1.1 leaves bare and we would read back as a number."""
+
+
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(f"{REAL.pattern}$"), list("+-.0123456789"))
+
+
+def snapshot(experiment: Experiment, files: Sequence[SourceFile]) -> dict[str, bytes]:
+    """The content of `inputs/` by relative path. Files keep their places relative to each other."""
+    folders = [path for path in experiment.named_paths.values() if path.is_dir()]
+    root = Path(os.path.commonpath([*folders, *(file.path.parent for file in files)]))
+    resolved = copy.deepcopy(experiment.resolved)
+    contents = {file.path.relative_to(root).as_posix(): file.content for file in files}
+    for key, path in experiment.named_paths.items():
+        parent: Any = resolved
+        for part in key[:-1]:
+            if isinstance(parent[part], str):
+                # One folder, written without its list.
+                parent[part] = [parent[part]]
+            parent = parent[part]
+        parent[key[-1]] = path.relative_to(root).as_posix()
+    for folder in folders:
+        if not any(folder in file.path.parents for file in files):
+            contents[(folder.relative_to(root) / ".keep").as_posix()] = b""
+    text = yaml.dump(resolved, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)
+    return {EXPERIMENT: text.encode(), **contents}
+
+
+def write_inputs(contents: dict[str, bytes], experiment: Experiment, folder: Path) -> None:
+    target = folder / INPUTS
+    if any(target.resolve() in file.path.resolve().parents for file in (experiment.file, *experiment.files)):
+        # The user is running from this very copy.
+        return
+    shutil.rmtree(target, ignore_errors=True)
+    for name, content in contents.items():
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        (target / name).write_bytes(content)

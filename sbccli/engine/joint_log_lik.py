@@ -1,0 +1,71 @@
+"""The quantity `joint_log_lik`, which catches a fit that ignores its data (Modrák et al. 2023)."""
+
+import time
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from sbccli.errors import SimulationError
+from sbccli.fitters.base import Request
+from sbccli.simulators.base import Density, FitView, NoDensityError
+from sbccli.stan.process import TimeLimitError
+from sbccli.stan.program import Program, StanError
+from sbccli.values import Array, Values, after_truth
+
+
+class LogLikSource(Protocol):
+    @property
+    def reads(self) -> frozenset[str]:
+        """The variables that it needs from the fit."""
+
+    def evaluate(self, simulated: Values, request: Request, draws: Values) -> Array:
+        """At the truth, then at each draw. Raises SimulationError."""
+
+
+@dataclass(frozen=True)
+class FromSimulator:
+    density: Density
+    view: FitView
+
+    @property
+    def reads(self) -> frozenset[str]:
+        return self.view.reported
+
+    def evaluate(self, simulated: Values, request: Request, draws: Values) -> Array:
+        count = len(next(iter(draws.values())))
+        points = {}
+        for name in sorted(self.view.reported):
+            # Stan reports nothing of a variable that has no cells.
+            found = draws[name] if name in draws else np.zeros((count, *np.shape(simulated[name])))
+            try:
+                points[name] = after_truth(simulated[name], found)
+            except ValueError:
+                raise SimulationError(f"`{name}` has one shape in the simulator and another in the fit") from None
+        try:
+            return self.density({name: simulated[name] for name in self.view.received}, points)
+        except NoDensityError as error:
+            raise SimulationError(str(error)) from None
+
+
+@dataclass(frozen=True)
+class FromModel:
+    program: Program
+    variable: str
+    timeout: float
+
+    @property
+    def reads(self) -> frozenset[str]:
+        return frozenset([self.variable])
+
+    def evaluate(self, simulated: Values, request: Request, draws: Values) -> Array:
+        count = len(next(iter(draws.values())))
+        try:
+            with self.program.session(request.data, request.seed, time.monotonic() + self.timeout) as session:
+                at_truth = np.sum(session.generate(simulated)[0].get(self.variable, 0.0))
+        except StanError:
+            # The model holds the truth impossible. Dropping the fit instead would hide just that.
+            at_truth = -np.inf
+        except TimeLimitError:
+            raise SimulationError(f"`{self.variable}` at the truth took longer than the timeout") from None
+        return np.append(at_truth, draws.get(self.variable, np.zeros(count)).reshape(count, -1).sum(axis=1))

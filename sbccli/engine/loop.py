@@ -1,0 +1,102 @@
+"""Handing out the simulations that the store lacks, and storing what comes back."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from dataclasses import asdict, replace
+from typing import Protocol
+
+from sbccli.engine.codec import decode
+from sbccli.engine.executor import Executor, Lost
+from sbccli.engine.plan import Plan
+from sbccli.engine.simulation import Outcome, Purpose, Simulate, Task
+from sbccli.engine.store import Store
+from sbccli.fitters.base import Diagnostics, Status
+
+# Stan fits keep their own time. The executor's limit is for the rest: the simulator, the density, a stuck worker.
+GRACE_SECONDS = 5.0
+
+
+class Observer(Protocol):
+    def started(self, finished: int, total: int) -> None: ...
+
+    def finished(self, task: Task, outcome: Outcome) -> None: ...
+
+
+def second_opinion_key(fits: str) -> str:
+    return f"second opinions {fits}"
+
+
+class Loop:
+    def __init__(self, plan: Plan, store: Store, executor: Executor, should_stop: Callable[[], bool]) -> None:
+        self.store, self.executor, self.should_stop = store, executor, should_stop
+        self.jobs, self.n_sims = list(plan.jobs), plan.record.n_sims
+        self.fingerprints = [(scenario.fingerprint, arm.fingerprint) for scenario, arm in plan.record.arms()]
+
+    def run(self, observer: Observer) -> None:
+        done = [self.store.finished(fits) for _, fits in self.fingerprints]
+        counts = [sum(sim <= self.n_sims for sim in sims) for sims in done]
+        observer.started(sum(counts), self.n_sims * len(self.jobs))
+        self._tune([job for job, count in enumerate(counts) if count < self.n_sims])
+        wanted = (
+            (job, sim) for sim in range(1, self.n_sims + 1) for job in range(len(self.jobs)) if sim not in done[job]
+        )
+        for task, outcome in self._outcomes(self._task(job, sim, Purpose.FIT) for job, sim in wanted):
+            self.store.add(*self.fingerprints[task.job], task.sim, outcome)
+            observer.finished(task, outcome)
+        self.store.commit()
+
+    def second_opinions(self, worst: dict[int, list[int]], say: Callable[[str], None]) -> None:
+        """Refit these simulations of each job more thoroughly. Only the diagnostics are kept; no rank changes."""
+        keys = {job: second_opinion_key(self.fingerprints[job][1]) for job in worst}
+        known = {job: self.store.note(key) or {} for job, key in keys.items()}
+        tasks = [
+            self._task(job, sim, Purpose.SECOND_OPINION)
+            for job in worst
+            for sim in worst[job]
+            if str(sim) not in known[job]
+        ]
+        if tasks:
+            say(f"Refitting the {len(tasks)} worst simulations with four chains, for the diagnosis")
+        for task, outcome in self._outcomes(tasks):
+            known[task.job][str(task.sim)] = asdict(outcome.diagnostics)
+            self.store.set_note(keys[task.job], known[task.job])
+
+    def _task(self, job: int, sim: int, purpose: Purpose) -> Task:
+        return Task(job, sim, purpose, self.store.dataset(self.fingerprints[job][0], sim))
+
+    def _tune(self, jobs: list[int]) -> None:
+        keys = {job: f"tuning {self.fingerprints[job][1]}" for job in jobs if self.jobs[job].fitter.pilot_count}
+        untuned = [job for job, key in keys.items() if self.store.note(key) is None]
+        tasks = [
+            Task(job, sim + 1, Purpose.PILOT) for job in untuned for sim in range(self.jobs[job].fitter.pilot_count)
+        ]
+        outcomes = dict(self._outcomes(tasks))
+        if len(outcomes) < len(tasks):
+            return
+        for job in untuned:
+            blobs = [outcomes[task].posterior for task in tasks if task.job == job]
+            tuning = self.jobs[job].fitter.tune([decode(blob) for blob in blobs if blob])
+            self.store.set_note(keys[job], tuning)
+        for job, key in keys.items():
+            self.jobs[job] = replace(self.jobs[job], tuning=self.store.note(key))
+
+    def _outcomes(self, tasks: Iterable[Task]) -> Iterator[tuple[Task, Outcome]]:
+        if self.should_stop():
+            return
+        results = self.executor.run(Simulate(tuple(self.jobs)), tasks, self._seconds_for)
+        with closing(results):
+            for result in results:
+                if result:
+                    task, outcome = result
+                    yield task, self._as_outcome(task, outcome) if isinstance(outcome, Lost) else outcome
+                self.store.commit_if_due()
+                if self.should_stop():
+                    return
+
+    def _seconds_for(self, task: Task) -> float:
+        return 2 * self.jobs[task.job].timeout + GRACE_SECONDS
+
+    def _as_outcome(self, task: Task, lost: Lost) -> Outcome:
+        job = self.jobs[task.job]
+        diagnostics = Diagnostics(Status.TIMEOUT if lost.timed_out else Status.FAILED, lost.reason)
+        return Outcome(diagnostics, job.timeout * lost.timed_out, job.seed(task.sim), retry_on_resume=True)

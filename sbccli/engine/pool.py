@@ -1,0 +1,166 @@
+"""Worker processes on this machine.
+
+The pools of the standard library and loky fail as a whole when one worker dies, and cannot end a single task. Here a
+death or an overrun costs only the task that was running. This module imports little, so that workers can start while
+the launcher is still loading.
+"""
+
+import itertools
+import os
+import pickle
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import suppress
+from multiprocessing.connection import Pipe, wait
+from typing import Any, Self
+
+from sbccli.engine.executor import Lost, Result, Task
+from sbccli.errors import ToolchainError
+
+HEARTBEAT = 0.1
+# Fast tasks are queued ahead so that a worker never waits for the launcher; slow ones are not, to share out the last.
+SECONDS_QUEUED = 0.1
+MOST_QUEUED = 64
+STARTED_EARLY = 4
+
+
+def usable_cores() -> int:
+    """Within the limits of the scheduler or container."""
+    from loky import cpu_count
+
+    return int(cpu_count())
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self.scratch = tempfile.mkdtemp(prefix="sbc-worker-")
+        self.connection, theirs = Pipe()
+        with theirs:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "sbccli.engine.worker", str(theirs.fileno())],
+                env={**os.environ, "TMPDIR": self.scratch},
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        self.is_ready = False
+        self.work: bytes | None = None
+        self.queue: deque[tuple[Any, bool]] = deque()
+        """Each task, and whether it has already cost a worker."""
+        self.busy_since = 0.0
+        self.typical_seconds = SECONDS_QUEUED
+
+    @property
+    def room(self) -> int:
+        capacity = max(1, min(MOST_QUEUED, int(SECONDS_QUEUED / self.typical_seconds)))
+        return capacity - len(self.queue) if len(self.queue) <= capacity // 2 else 0
+
+    def give(self, work: bytes, tasks: list[tuple[Any, bool]]) -> None:
+        if not self.queue:
+            self.busy_since = time.monotonic()
+        self.queue.extend(tasks)
+        # If it has died, reading from it will tell.
+        with suppress(OSError):
+            if self.work is not work:
+                self.work, self.typical_seconds = work, SECONDS_QUEUED
+                self.connection.send_bytes(work)
+            self.connection.send(("tasks", [task for task, _ in tasks]))
+
+    def receive(self) -> Iterator[tuple[Any, Any]]:
+        kind, content = self.connection.recv()
+        if kind == "error":
+            raise content
+        now = time.monotonic()
+        if kind == "result":
+            self.typical_seconds += 0.3 * (now - self.busy_since - self.typical_seconds) + 1e-9
+        self.is_ready, self.busy_since = True, now
+        if kind == "result":
+            yield self.queue.popleft()[0], content
+
+    def kill(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+
+    def bury(self) -> str:
+        """How it ended."""
+        self.kill()
+        code = self.process.wait()
+        self.connection.close()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        return str(signal.strsignal(-code)) if code < 0 else f"exit code {code}"
+
+
+class LocalPool:
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.workers: list[_Worker] = []
+
+    def __enter__(self) -> Self:
+        self.workers = [_Worker() for _ in range(min(self.size, STARTED_EARLY))]
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._dismiss(self.workers)
+
+    def _dismiss(self, workers: list[_Worker]) -> list[str]:
+        self.workers = [worker for worker in self.workers if worker not in workers]
+        for worker in workers:
+            worker.kill()
+        return [worker.bury() for worker in workers]
+
+    def run(
+        self, work: Callable[[Task], Result], tasks: Iterable[Task], seconds_for: Callable[[Task], float]
+    ) -> Generator[tuple[Task, Result | Lost] | None, None, None]:
+        message = pickle.dumps(("work", work))
+        fresh = ((task, False) for task in tasks)
+        again: deque[tuple[Task, bool]] = deque()
+
+        def take(count: int) -> list[tuple[Task, bool]]:
+            return [again.popleft()] if again and count else list(itertools.islice(fresh, count))
+
+        try:
+            while True:
+                for worker in self.workers:
+                    if batch := take(worker.room):
+                        worker.give(message, batch)
+                while len(self.workers) < self.size and (batch := take(1)):
+                    self.workers.append(_Worker())
+                    self.workers[-1].give(message, batch)
+                busy = [worker for worker in self.workers if worker.queue]
+                if not busy:
+                    return
+                readable = wait([worker.connection for worker in busy], HEARTBEAT)
+                for worker in busy:
+                    if worker.connection in readable:
+                        try:
+                            yield from list(worker.receive())
+                        except (EOFError, OSError):
+                            yield from self._after_death(worker, again)
+                    elif worker.is_ready and time.monotonic() - worker.busy_since > seconds_for(worker.queue[0][0]):
+                        self._dismiss([worker])
+                        task, _ = worker.queue.popleft()
+                        again.extend(worker.queue)
+                        yield task, Lost("it did not end within the timeout", timed_out=True)
+                if not readable:
+                    yield None
+        finally:
+            self._dismiss([worker for worker in self.workers if worker.queue])
+
+    def _after_death(self, worker: _Worker, again: deque[tuple[Task, bool]]) -> Iterator[tuple[Task, Lost]]:
+        (ending,) = self._dismiss([worker])
+        if not worker.is_ready and worker.process.returncode > 0:
+            raise ToolchainError(f"a worker could not start ({ending})\nFix: reinstall sbc")
+        task, is_second_try = worker.queue.popleft()
+        again.extend(worker.queue)
+        if is_second_try:
+            yield task, Lost(f"its worker died twice ({ending})")
+        else:
+            again.appendleft((task, True))

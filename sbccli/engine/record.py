@@ -1,0 +1,82 @@
+"""All that a report needs to know about a run besides its simulations. It is kept in the store."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from sbccli.values import Values
+
+
+@dataclass(frozen=True)
+class ArmRecord:
+    name: str
+    fingerprint: str
+    model: str
+    method: str
+    effort: str
+    draws: int
+    optimisation: str
+    inputs: list[str]
+    """The names that reach the fit as data, and so are never scored."""
+    quantities: list[str]
+    """The cells scored in the first simulation; where sizes are random, later ones may have others."""
+    log_lik_source: str
+    """`simulator`, `model` or `none`."""
+    log_lik_note: str
+    density_check: str
+    """`agrees`, `differs` or `skipped`."""
+    density_note: str
+    premises: dict[str, str]
+
+
+@dataclass(frozen=True)
+class ScenarioRecord:
+    name: str
+    fingerprint: str
+    data: Values
+    """The fixed data that `derived` reads."""
+    arms: list[ArmRecord]
+
+
+@dataclass(frozen=True)
+class EarlyStop:
+    sim: int
+    rejected: list[list[str]]
+    """Scenario, arm and quantity."""
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    experiment: str
+    mode: str
+    n_sims: int
+    seed: int
+    alpha: float
+    level: float
+    bins: int | None
+    quantities: list[str] | None
+    exclude: list[str]
+    derived: dict[str, str]
+    accept: str | None
+    scenarios: list[ScenarioRecord]
+    warnings: list[str]
+    versions: dict[str, str]
+    input_hashes: dict[str, str] = field(default_factory=dict)
+    fail_fast: bool = False
+    early_stop: EarlyStop | None = None
+
+    @property
+    def last_sim(self) -> int:
+        return self.early_stop.sim if self.early_stop else self.n_sims
+
+    def arms(self) -> Iterator[tuple[ScenarioRecord, ArmRecord]]:
+        return ((scenario, arm) for scenario in self.scenarios for arm in scenario.arms)
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> "RunRecord":
+        scenarios = [
+            ScenarioRecord(**{**scenario, "arms": [ArmRecord(**arm) for arm in scenario["arms"]]})
+            for scenario in fields["scenarios"]
+        ]
+        early_stop = fields["early_stop"] and EarlyStop(**fields["early_stop"])
+        return cls(**{**fields, "scenarios": scenarios, "early_stop": early_stop})

@@ -1,0 +1,144 @@
+"""The SQLite file that holds every finished simulation."""
+
+import math
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sbccli.engine.codec import decode, encode
+from sbccli.engine.record import RunRecord
+from sbccli.engine.simulation import Outcome
+from sbccli.errors import InputError, ToolchainError
+from sbccli.experiment.files import shown_path
+from sbccli.fitters.base import Diagnostics, Status
+
+FORMAT = 1
+APPLICATION_ID = int.from_bytes(b"SBC!")
+# A commit waits for the disk, so fast fits share one. A killed run loses at most this much work.
+SECONDS_BETWEEN_COMMITS = 1.0
+
+_SCHEMA = f"""
+PRAGMA page_size = 16384;
+BEGIN;
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {FORMAT};
+CREATE TABLE notes (key TEXT PRIMARY KEY, content BLOB NOT NULL);
+CREATE TABLE datasets (
+    fingerprint TEXT NOT NULL, sim INTEGER NOT NULL, attempts INTEGER NOT NULL, content BLOB NOT NULL,
+    PRIMARY KEY (fingerprint, sim)
+);
+CREATE TABLE fits (
+    fingerprint TEXT NOT NULL, sim INTEGER NOT NULL, retry_on_resume INTEGER NOT NULL, seconds REAL NOT NULL, seed INTEGER,
+    status TEXT NOT NULL, message TEXT NOT NULL, rhat REAL, ess REAL, ess_for_rule REAL, divergences INTEGER,
+    treedepth_hits INTEGER, redone INTEGER NOT NULL, posterior BLOB,
+    PRIMARY KEY (fingerprint, sim)
+);
+COMMIT;
+"""
+_DIAGNOSTICS = [field.name for field in fields(Diagnostics)]
+
+
+class StoredFit(NamedTuple):
+    sim: int
+    outcome: Outcome
+
+
+class Store:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self.connection = connection
+        self.last_commit = time.monotonic()
+
+    def commit(self) -> None:
+        self.connection.commit()
+        self.last_commit = time.monotonic()
+
+    def commit_if_due(self) -> None:
+        if self.connection.in_transaction and time.monotonic() - self.last_commit >= SECONDS_BETWEEN_COMMITS:
+            self.commit()
+
+    def note(self, key: str) -> Any:
+        row = self.connection.execute("SELECT content FROM notes WHERE key = ?", (key,)).fetchone()
+        return row and decode(row[0])
+
+    def set_note(self, key: str, content: Any) -> None:
+        self.connection.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (key, encode(content)))
+        self.commit()
+
+    def record(self) -> RunRecord | None:
+        """Of the latest run."""
+        stored = self.note("run")
+        return stored and RunRecord.from_dict(stored)
+
+    def set_record(self, record: RunRecord) -> None:
+        self.set_note("run", asdict(record))
+
+    def finished(self, fits: str) -> set[int]:
+        query = "SELECT sim FROM fits WHERE fingerprint = ? AND NOT retry_on_resume"
+        return {sim for (sim,) in self.connection.execute(query, (fits,))}
+
+    def count(self, fits: str, last: int) -> int:
+        query = "SELECT COUNT(*) FROM fits WHERE fingerprint = ? AND sim <= ?"
+        return self.connection.execute(query, (fits, last)).fetchone()[0]
+
+    def dataset(self, datasets: str, sim: int) -> bytes | None:
+        query = "SELECT content FROM datasets WHERE fingerprint = ? AND sim = ?"
+        row = self.connection.execute(query, (datasets, sim)).fetchone()
+        return row and row[0]
+
+    def add(self, datasets: str, fits: str, sim: int, outcome: Outcome) -> None:
+        if outcome.dataset:
+            row = (datasets, sim, outcome.attempts, outcome.dataset)
+            self.connection.execute("INSERT OR IGNORE INTO datasets VALUES (?, ?, ?, ?)", row)
+        columns = {"fingerprint": fits, "sim": sim, **vars(outcome.diagnostics)}
+        columns |= {name: getattr(outcome, name) for name in ("retry_on_resume", "seconds", "seed", "posterior")}
+        query = f"INSERT OR REPLACE INTO fits ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+        self.connection.execute(query, list(columns.values()))
+
+    def fits(self, datasets: str, fits: str, first: int, last: int) -> Iterator[StoredFit]:
+        """In order, each with its dataset, one in memory at a time."""
+        query = f"""
+            SELECT fits.sim, seconds, seed, content, attempts, posterior, retry_on_resume, {", ".join(_DIAGNOSTICS)}
+            FROM fits LEFT JOIN datasets ON datasets.fingerprint = ? AND datasets.sim = fits.sim
+            WHERE fits.fingerprint = ? AND fits.sim BETWEEN ? AND ? ORDER BY fits.sim
+        """
+        for sim, *row in self.connection.execute(query, (datasets, fits, first, last)):
+            found = dict(zip(_DIAGNOSTICS, row[6:], strict=True))
+            # SQLite keeps NaN as NULL.
+            found |= {name: math.nan for name in ("rhat", "ess", "ess_for_rule") if found[name] is None}
+            found["status"] = Status(found["status"])
+            yield StoredFit(sim, Outcome(Diagnostics(**found), *row[:6]))
+
+
+@contextmanager
+def open_store(path: Path) -> Iterator[Store]:
+    """The caller holds the folder's lock. The journal is SQLite's default rollback one, which network disks support."""
+    shown = shown_path(path)
+    connection = None
+    try:
+        connection = sqlite3.connect(path)
+        if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+            connection.executescript(_SCHEMA)
+        if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+            raise InputError(f"{shown} was not made by sbc\nFix: choose another --out")
+        if (found := connection.execute("PRAGMA user_version").fetchone()[0]) != FORMAT:
+            raise InputError(f"{shown} has format {found}, and this sbc reads format {FORMAT}\nFix: upgrade sbc")
+        try:
+            yield Store(connection)
+        finally:
+            connection.commit()
+    except sqlite3.OperationalError as error:
+        raise ToolchainError(
+            f"cannot use {shown}: {error}. The simulations stored so far are safe.\n"
+            "Fix: check the free space and the permissions there, then run the same command to resume"
+        ) from None
+    except sqlite3.DatabaseError as error:
+        raise InputError(
+            f"{shown} is damaged: {error}\nFix: restore it, move it away, or choose another --out"
+        ) from None
+    finally:
+        if connection:
+            connection.close()

@@ -1,0 +1,66 @@
+"""report.html and summary.md."""
+
+import base64
+import re
+from collections.abc import Sequence
+from importlib.resources import files
+
+from sbccli.analysis.assessment import Assessment
+from sbccli.analysis.calibration import Row
+from sbccli.report.figures import Figure
+from sbccli.report.narrative import Narrative, p_text, row_label
+
+MOST_ROWS = 200
+MOST_FAILURES_IN_MARKDOWN = 20
+
+
+def html_page(
+    assessment: Assessment, narrative: Narrative, rows: Sequence[Row], images: Sequence[tuple[Figure, bytes]]
+) -> str:
+    import jinja2
+    from markupsafe import Markup, escape
+
+    def with_code(text: str) -> Markup:
+        return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters |= {
+        "code": with_code,
+        "p": p_text,
+        "number": lambda value: "" if value != value else f"{value:.2f}",
+    }
+    return environment.from_string((files("sbccli.report") / "page.html").read_text(encoding="utf-8")).render(
+        record=assessment.record,
+        narrative=narrative,
+        rows=[(row_label(assessment, row), row) for row in rows[:MOST_ROWS]],
+        more_rows=max(0, len(rows) - MOST_ROWS),
+        images=[(figure, base64.b64encode(image).decode()) for figure, image in images],
+    )
+
+
+def _plain(text: str) -> str:
+    """Markdown that shows just this text."""
+    return re.sub(r"([\\`*_\[\]<>|&~#@$!])", r"\\\1", " ".join(text.split()))
+
+
+def markdown_summary(assessment: Assessment, narrative: Narrative) -> str:
+    lines = [
+        f"## {narrative.verdict.upper()}: {_plain(assessment.record.experiment)}",
+        "",
+        _plain(narrative.headline),
+        "",
+    ]
+    if narrative.failures:
+        lines += ["| Quantity | The posterior | Adjusted p |", "|---|---|---|"]
+        lines += [
+            f"| {' | '.join(map(_plain, failure))} |" for failure in narrative.failures[:MOST_FAILURES_IN_MARKDOWN]
+        ]
+        if (more := len(narrative.failures) - MOST_FAILURES_IN_MARKDOWN) > 0:
+            lines.append(f"| and {more:,} more | | |")
+        lines.append("")
+    for text in narrative.advice:
+        lines += [_plain(text), ""]
+    lines += [f"- **{_plain(name)}**: {_plain(text)}" for name, text in narrative.facts]
+    return "\n".join(lines) + "\n"

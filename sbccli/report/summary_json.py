@@ -1,0 +1,66 @@
+"""summary.json: the verdict and its circumstances, for programs."""
+
+import json
+from typing import Any
+
+from sbccli.analysis.assessment import Assessment
+from sbccli.analysis.health import Health
+from sbccli.fitters.base import Status
+from sbccli.report.narrative import Narrative
+from sbccli.stats.power import POWER
+
+FORMAT = 1
+
+
+def summary_json(assessment: Assessment, narrative: Narrative) -> str:
+    record, health = assessment.record, assessment.health
+    premises: dict[str, str] = {}
+    for _, arm in record.arms():
+        premises |= {name: state for name, state in arm.premises.items() if premises.get(name) != "unverified"}
+    content = {
+        "format": FORMAT,
+        "verdict": assessment.verdict,
+        "headline": narrative.headline,
+        "experiment": record.experiment,
+        "mode": record.mode,
+        "n_sims": record.n_sims,
+        "stopped_early_at": record.early_stop and record.early_stop.sim,
+        "seed": record.seed,
+        "alpha": record.alpha,
+        "level": record.level,
+        "fits": {status.value: sum(arm.counts[status] for arm in health) for status in Status},
+        "quantities": {
+            status: sum(row.status == status for row in assessment.rows) for status in ("pass", "fail", "constant")
+        },
+        "failures": [
+            {name: getattr(row, name) for name in ("scenario", "arm", "quantity", "subset", "p_adjusted", "diagnosis")}
+            for row in assessment.failures
+        ],
+        "notes": narrative.advice,
+        "premises": premises,
+        # The exact posterior minimises the expected CRPS only if the truth comes from the prior that it updates.
+        "crps_role": "descriptive" if "flat_prior" in premises else "proper",
+        "detectable": assessment.detectable and {"power": POWER, **assessment.detectable._asdict()},
+        "arms": [_arm(arm) for arm in health],
+        "versions": record.versions,
+        "input_hashes": record.input_hashes,
+    }
+    return json.dumps(content, indent=2, allow_nan=False) + "\n"
+
+
+def _arm(health: Health) -> dict[str, Any]:
+    arm = health.results.arm
+    return {
+        "scenario": health.results.scenario,
+        "arm": arm.name,
+        **{name: getattr(arm, name) for name in ("model", "method", "effort", "draws", "optimisation", "fingerprint")},
+        "fits": health.counts,
+        **{
+            name: getattr(health, name)
+            for name in ("redone", "divergent", "at_max_treedepth", "high_rhat", "acceptance_rate")
+        },
+        "seconds": round(sum(fit.seconds for fit in health.results.fits), 3),
+        "joint_log_lik": {"source": arm.log_lik_source, "note": arm.log_lik_note},
+        "density_check": {"result": arm.density_check, "note": arm.density_note},
+        "premises": arm.premises,
+    }

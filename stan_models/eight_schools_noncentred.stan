@@ -1,0 +1,20 @@
+// Coaching effects in eight schools (Rubin 1981), with each school's effect written as a standardised offset.
+data {
+  int<lower=1> n_schools;
+  vector[n_schools] estimate;
+  vector<lower=0>[n_schools] std_error;
+}
+parameters {
+  real mu;
+  real<lower=0> tau;
+  vector[n_schools] z;
+}
+transformed parameters {
+  vector[n_schools] theta = mu + tau * z;
+}
+model {
+  mu ~ normal(0, 5);
+  tau ~ normal(0, 5);
+  z ~ std_normal();
+  estimate ~ normal(theta, std_error);
+}
