@@ -43,10 +43,13 @@ def as_value(raw: Any) -> Value:
 
 
 def _holds_tuples(raw: Any) -> bool:
-    return isinstance(raw, list) and bool(raw) and (isinstance(raw[0], tuple | Mapping) or _holds_tuples(raw[0]))
+    is_array = isinstance(raw, list) or (isinstance(raw, np.ndarray) and raw.dtype == object and raw.ndim > 0)
+    return is_array and len(raw) > 0 and (isinstance(raw[0], tuple | Mapping) or _holds_tuples(raw[0]))
 
 
 def _array_of_tuples(items: list[Value]) -> Array:
+    if len({getattr(item, "shape", None) for item in items}) > 1:
+        raise ValueError("its items differ in kind or length")
     if isinstance(items[0], tuple):
         return np.fromiter(items, dtype=object, count=len(items))
     return np.stack(items)

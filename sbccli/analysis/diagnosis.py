@@ -38,6 +38,8 @@ def diagnose(quantity: str, series: Series) -> str:
     if is_shifted:
         amount = f", by about {_rounded(abs(size.shift))} sd" if size.shift * mean > 0 else ""
         faults.append(f"sits too {'low' if mean > 0 else 'high'}{amount}")
+        if quantity == JOINT_LOG_LIK:
+            return f"{faults[0]}: the draws explain the data {'worse' if mean > 0 else 'better'} than the truth does"
     if width_is_off and (is_narrow or is_wide):
         factor = f", by about {_rounded(size.scale if is_narrow else 1 / size.scale)}x" if size.scale > 0 else ""
         faults.append(f"too {'narrow' if is_narrow else 'wide'}{factor}")
@@ -46,10 +48,7 @@ def diagnose(quantity: str, series: Series) -> str:
         faults.append(
             f"misses a tail: {is_beyond.mean():.1%} of truths lie beyond all draws, where {expected:.1%} should"
         )
-    text = "; ".join(faults) or "has the wrong shape (see the ECDF difference)"
-    if quantity == JOINT_LOG_LIK and is_shifted:
-        text += f" (the draws explain the data {'worse' if mean > 0 else 'better'} than the truth does)"
-    return text
+    return "; ".join(faults) or "has the wrong shape (see the ECDF difference)"
 
 
 def _rounded(size: float) -> str:

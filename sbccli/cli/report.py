@@ -55,9 +55,8 @@ def _chosen(rows: list["Row"], arms: list[str], patterns: list[str]) -> list["Ro
     known_arms = dict.fromkeys(row.arm for row in rows)
     for name in arms:
         if name not in known_arms:
-            raise InputError(
-                f"--arm: the run has no arm `{name}`\nFix: {suggest(name, known_arms, f'choose from {listing(known_arms)}')}"
-            )
+            fix = suggest(name, known_arms, f"choose from {listing(known_arms)}")
+            raise InputError(f"--arm: the run has no arm `{name}`\nFix: {fix}")
     cells = [row.quantity for row in rows]
     for pattern in unmatched(patterns, cells):
         names = dict.fromkeys(map(variable_of, cells))

@@ -32,9 +32,9 @@ CREATE TABLE datasets (
     PRIMARY KEY (fingerprint, sim)
 );
 CREATE TABLE fits (
-    fingerprint TEXT NOT NULL, sim INTEGER NOT NULL, retry_on_resume INTEGER NOT NULL, seconds REAL NOT NULL, seed INTEGER,
-    status TEXT NOT NULL, message TEXT NOT NULL, rhat REAL, ess REAL, ess_for_rule REAL, divergences INTEGER,
-    treedepth_hits INTEGER, redone INTEGER NOT NULL, posterior BLOB,
+    fingerprint TEXT NOT NULL, sim INTEGER NOT NULL, retry_on_resume INTEGER NOT NULL, seconds REAL NOT NULL,
+    seed INTEGER, status TEXT NOT NULL, message TEXT NOT NULL, rhat REAL, ess REAL, ess_for_rule REAL,
+    divergences INTEGER, treedepth_hits INTEGER, redone INTEGER NOT NULL, posterior BLOB,
     PRIMARY KEY (fingerprint, sim)
 );
 COMMIT;

@@ -68,7 +68,7 @@ def _numbers(given: dict[str, Any], where: Location) -> Values:
 def _inv_metric(given: Any, references: References, where: Location) -> Any:
     if isinstance(given, str):
         given = read_json(references.file(given, "fit", "inv_metric"))
-    matrix = _numbers(given if isinstance(given, dict) else {"inv_metric": given}, where).get("inv_metric")
+    matrix = _numbers(given if isinstance(given, dict) else {"inv_metric": given}, where).get("inv_metric", 0)
     if np.ndim(matrix) not in (1, 2):
         raise where.error("this must be a vector, a matrix, or a JSON file that holds `inv_metric`")
     return matrix

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sbccli.errors import InputError, Location
-from sbccli.experiment.document import Document, read_yaml
+from sbccli.experiment.document import Document, KeyPath, read_yaml
 
 
 def merged(base: Any, override: Any) -> Any:
@@ -29,7 +29,7 @@ def with_settings(document: Document, settings: Sequence[str]) -> Document:
     content, places = document.content, dict(document.places)
     for setting in settings:
         key, equals, text = setting.partition("=")
-        path = tuple(part.strip() for part in key.split("."))
+        path: KeyPath = tuple(part.strip() for part in key.split("."))
         if not equals or not all(path) or not text.strip():
             raise Location("--set").error(f"cannot read `{setting}`", "write `--set dotted.key=value`; `null` deletes")
         override = _value(text, path)
@@ -50,7 +50,7 @@ def with_settings(document: Document, settings: Sequence[str]) -> Document:
     return Document(content, document.file, places)
 
 
-def _value(text: str, path: tuple[str, ...]) -> Any:
+def _value(text: str, path: KeyPath) -> Any:
     try:
         return read_yaml(text, "--set").content
     except InputError:

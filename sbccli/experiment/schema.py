@@ -35,32 +35,38 @@ class Section(BaseModel):
 
 
 class SimulatorSection(Section):
-    covariates: dict[str, ExpressionText] = Field({}, description="Entries drawn anew for each simulation, first")
-    prior: dict[str, ExpressionText] = Field({}, description="Entries that give the truth")
-    likelihood: dict[str, ExpressionText] = Field({}, description="Entries that give the data")
-    python: str | None = Field(None, description="A file with prior(rng, data) and likelihood(rng, params, data)")
-    stan: str | None = Field(None, description="A program whose generated quantities are the truths and the data")
+    covariates: dict[str, ExpressionText] = Field(
+        default={}, description="Entries drawn anew for each simulation, first"
+    )
+    prior: dict[str, ExpressionText] = Field(default={}, description="Entries that give the truth")
+    likelihood: dict[str, ExpressionText] = Field(default={}, description="Entries that give the data")
+    python: str | None = Field(
+        default=None, description="A file with prior(rng, data) and likelihood(rng, params, data)"
+    )
+    stan: str | None = Field(
+        default=None, description="A program whose generated quantities are the truths and the data"
+    )
 
 
 class FitSection(Section):
     method: Literal["nuts"] = "nuts"
-    draws: Integer = Field(100, ge=2, le=100_000, description="How many draws each truth is ranked against")
-    timeout: float = Field(3600, gt=0, description="Seconds for one fit")
-    inits: Any = Field(2, description="A radius, or a JSON file of initial values")
+    draws: Integer = Field(default=100, ge=2, le=100_000, description="How many draws each truth is ranked against")
+    timeout: float = Field(default=3600, gt=0, description="Seconds for one fit")
+    inits: Any = Field(default=2, description="A radius, or a JSON file of initial values")
     effort: Literal["auto", "exact"] | None = None
-    chains: Integer | None = Field(None, ge=1, le=1000)
+    chains: Integer | None = Field(default=None, ge=1, le=1000)
     chain_ids: Any = None
-    iter_warmup: Integer | None = Field(None, ge=0, le=10**9)
-    iter_sampling: Integer | None = Field(None, ge=1, le=10**9)
-    max_treedepth: Integer | None = Field(None, ge=1, le=30)
+    iter_warmup: Integer | None = Field(default=None, ge=0, le=10**9)
+    iter_sampling: Integer | None = Field(default=None, ge=1, le=10**9)
+    max_treedepth: Integer | None = Field(default=None, ge=1, le=30)
     metric: Literal["diag_e", "dense_e", "unit_e", "diag", "dense", "unit"] | None = None
     inv_metric: Any = None
-    step_size: float | None = Field(None, gt=0)
+    step_size: float | None = Field(default=None, gt=0)
     adapt_engaged: bool = True
-    adapt_delta: float | None = Field(None, gt=0, lt=1)
-    adapt_init_phase: Integer | None = Field(None, ge=0, le=10**9)
-    adapt_metric_window: Integer | None = Field(None, ge=0, le=10**9)
-    adapt_step_size: Integer | None = Field(None, ge=0, le=10**9)
+    adapt_delta: float | None = Field(default=None, gt=0, lt=1)
+    adapt_init_phase: Integer | None = Field(default=None, ge=0, le=10**9)
+    adapt_metric_window: Integer | None = Field(default=None, ge=0, le=10**9)
+    adapt_step_size: Integer | None = Field(default=None, ge=0, le=10**9)
     # Options of cmdstanpy that leave the draws as they are, so that a shipped call can be pasted in.
     parallel_chains: Integer | None = None
     threads_per_chain: Integer | None = None
@@ -76,20 +82,22 @@ class FitSection(Section):
 class ExperimentFile(Section):
     mode: Literal["prior"] = "prior"
     model: str = Field(description="The Stan program to check; paths are relative to this file")
-    include_paths: Names | None = Field(None, description="Folders for #include; by default the program's own")
-    data: Any = Field(None, description="A mapping, a .json or .csv path, or a list of these; later entries win")
+    include_paths: Names | None = Field(default=None, description="Folders for #include; by default the program's own")
+    data: Any = Field(
+        default=None, description="A mapping, a .json or .csv path, or a list of these; later entries win"
+    )
     simulator: SimulatorSection
-    n_sims: Integer = Field(200, ge=1, le=MOST_SIMULATIONS)
-    seed: Integer = Field(0, ge=0, lt=2**63)
-    alpha: float = Field(0.05, ge=1e-6, le=0.5, description="The false-alarm rate of the whole run")
-    level: float = Field(0.95, ge=0.5, le=0.999999, description="The level of the drawn bands")
-    bins: Integer | None = Field(None, ge=2, le=1024, description="Histogram bins")
-    quantities: Names | None = Field(None, description="Names or globs to score")
-    exclude: Names = Field([], description="Names or globs to leave out")
-    derived: dict[str, ExpressionText] = Field({}, description="Expressions that are scored like parameters")
-    log_lik: str = Field("log_lik", description="The model's log-likelihood variable")
-    accept: ExpressionText | None = Field(None, description="A condition that a simulated dataset must meet")
-    flat_prior: Names = Field([], description="Unbounded parameters with a flat prior and a fixed truth")
+    n_sims: Integer = Field(default=200, ge=1, le=MOST_SIMULATIONS)
+    seed: Integer = Field(default=0, ge=0, lt=2**63)
+    alpha: float = Field(default=0.05, ge=1e-6, le=0.5, description="The false-alarm rate of the whole run")
+    level: float = Field(default=0.95, ge=0.5, le=0.999999, description="The level of the drawn bands")
+    bins: Integer | None = Field(default=None, ge=2, le=1024, description="Histogram bins")
+    quantities: Names | None = Field(default=None, description="Names or globs to score")
+    exclude: Names = Field(default=[], description="Names or globs to leave out")
+    derived: dict[str, ExpressionText] = Field(default={}, description="Expressions that are scored like parameters")
+    log_lik: str = Field(default="log_lik", description="The model's log-likelihood variable")
+    accept: ExpressionText | None = Field(default=None, description="A condition that a simulated dataset must meet")
+    flat_prior: Names = Field(default=[], description="Unbounded parameters with a flat prior and a fixed truth")
     fit: FitSection = Field(default_factory=FitSection)
 
 
@@ -159,7 +167,11 @@ def _explain(error: Any, document: Document) -> InputError:
 def _fix_for_unknown(key: str, section: type[Section]) -> str:
     if section is FitSection and key in _SET_BY_SBC:
         return f"remove it: {_SET_BY_SBC[key]}"
-    homes = {"at the top level": ExperimentFile, "under `fit`": FitSection, "under `simulator`": SimulatorSection}
+    homes: dict[str, type[Section]] = {
+        "at the top level": ExperimentFile,
+        "under `fit`": FitSection,
+        "under `simulator`": SimulatorSection,
+    }
     for home, other in homes.items():
         if other is not section and key in other.model_fields:
             return f"it belongs {home}"

@@ -69,7 +69,8 @@ class Entry:
             or any(ours not in (1, asked) for ours, asked in pairs)
         ):
             raise ExpressionError(
-                f"the left side asks for {describe_shape(shape)}, but the right side has {describe_shape(given + outcome)}",
+                f"the left side asks for {describe_shape(shape)}, "
+                f"but the right side has {describe_shape(given + outcome)}",
                 "brackets on the left give the whole shape, never an element; arguments broadcast along the last axis",
             )
         return layout

@@ -13,7 +13,7 @@ class Domain(NamedTuple):
     """The values that an argument or an outcome may take."""
 
     description: str
-    contains: Callable[[Array], Array]
+    contains: Callable[[Array], Any]
     """One answer for each number, vector or matrix."""
     axes: int = 0
 
@@ -22,7 +22,7 @@ def _is_whole(x: Array) -> Array:
     return np.isfinite(x) & (x == np.floor(x))
 
 
-def _is_symmetric(x: Array) -> Array:
+def _is_symmetric(x: Array) -> Any:
     if x.shape[-1] != x.shape[-2]:
         return np.zeros(x.shape[:-2], dtype=bool)
     return np.isclose(x, x.swapaxes(-1, -2), rtol=1e-8, atol=1e-8).all(axis=(-1, -2))

@@ -229,7 +229,7 @@ FUNCTIONS: dict[str, Function] = {
     "to_matrix": arrays.to_matrix,
     # Matrices.
     "transpose": arrays.transpose,
-    "identity_matrix": lambda n: np.eye(*sizes(n, n))[None],
+    "identity_matrix": lambda n: np.eye(sizes(n, n)[0])[None],
     "diag_matrix": arrays.diag_matrix,
     "diagonal": _on_matrix(lambda x: np.diagonal(x, axis1=1, axis2=2)),
     "add_diag": arrays.add_diag,

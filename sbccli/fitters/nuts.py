@@ -90,7 +90,7 @@ class Nuts:
             return Fit(Diagnostics(Status.TIMEOUT, f"stopped after the timeout of {self.spec.timeout:g} s"))
 
     def _exact(self, session: Session, request: Request) -> Fit:
-        options = {"iter_warmup": STAN_ITERATIONS, "iter_sampling": STAN_ITERATIONS} | self.spec.options
+        options: dict[str, Any] = {"iter_warmup": STAN_ITERATIONS, "iter_sampling": STAN_ITERATIONS} | self.spec.options
         ids = options.get("chain_ids", range(1, options.get("chains", STAN_CHAINS) + 1))
         return self._thinned(self._judged([run_chain(session, id_, self.spec.inits, options) for id_ in ids]), request)
 

@@ -54,7 +54,7 @@ def _headline(assessment: Assessment) -> str:
         case Verdict.INCONCLUSIVE:
             return "no test rejected, but the fits cannot vouch for the model"
     done, total = sum(health.total for health in assessment.health), record.n_sims * len(assessment.health)
-    return f"{done:,} of {counted(total, 'fit')} finished and kept, so there is no verdict; run the experiment again to resume"
+    return f"{done:,} of {counted(total, 'fit')} finished and kept; run again to resume and get a verdict"
 
 
 def _power(detectable: Detectable) -> str:
@@ -67,7 +67,8 @@ def _power(detectable: Detectable) -> str:
         faults.append(f"too wide by {detectable.too_wide:.2f}x")
     if not faults:
         return f"This run is too small to catch a fault of any size with {POWER:.0%} power. Raise `n_sims`."
-    return f"With {POWER:.0%} power, this run would have caught a posterior {', or '.join(faults)}. Smaller faults need a larger `n_sims`."
+    caught = ", or ".join(faults)
+    return f"With {POWER:.0%} power, this run would have caught a posterior {caught}. More `n_sims` catch more."
 
 
 def log_lik_fact(arm: ArmRecord) -> str:

@@ -13,18 +13,19 @@ from sbccli.report.figures import Figure
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = {"pass": "#0072B2", "fail": "#D55E00"}
-BAND, GUIDE = "#D9D9D9", "#555555"
+BAND, GUIDE = "#CFCFCF", "#555555"
 MOST_COLUMNS = 5
 UNIT_AXIS: dict[str, Any] = {"breaks": [0, 0.5, 1], "labels": ["0", "0.5", "1"]}
 
 
 def _histogram(data: pd.DataFrame) -> list[Any]:
+    data["floor"] = 0
     limits = data.drop_duplicates("panel")
+    bars = p9.aes(xmin="left", xmax="right", ymin="floor", ymax="count", fill="status")
     return [
         p9.geom_rect(p9.aes(ymin="lower", ymax="upper"), limits, xmin=0, xmax=1, fill=BAND),
-        p9.geom_rect(
-            p9.aes(xmin="left", xmax="right", ymax="count", fill="status"), ymin=0, alpha=0.75, color="white", size=0.2
-        ),
+        # The band shows through the bars.
+        p9.geom_rect(bars, alpha=0.55, color="white", size=0.2),
         p9.geom_hline(p9.aes(yintercept="expected"), limits, color=GUIDE, size=0.3),
         p9.scale_x_continuous(**UNIT_AXIS),
     ]

@@ -43,7 +43,7 @@ def compile_program(source: StanSource, toolchain: Toolchain, say: Say, *, optim
         if not built():
             with locked(folder.with_suffix(".lock"), say, f"compiling {source.file.shown}"):
                 if not built():
-                    say(f"Compiling {source.file.shown}")
+                    say(f"Compiling {source.file.shown}" + ("" if optimise else ", without stanc's optimiser"))
                     _build(source, toolchain, stage, folder, optimisations)
     level = built()
     assert level

@@ -102,7 +102,8 @@ def ensure_toolchain(say: Say) -> Toolchain:
         with locked(prefix.with_name(prefix.name + ".lock"), say, "installing CmdStan"):
             if isinstance(own(), str):
                 say(
-                    f"No usable CmdStan found. Installing {INSTALLED_VERSION} and a compiler from conda-forge into {prefix}"
+                    f"No usable CmdStan found. "
+                    f"Installing {INSTALLED_VERSION} and a compiler from conda-forge into {prefix}"
                 )
                 _install(prefix)
     found = own()

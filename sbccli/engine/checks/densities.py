@@ -96,8 +96,11 @@ def compare_densities(
                     break
             except StanError:
                 continue
-    parts = [f"in the {part}, through {listing(names)}" for part, names in culprits.items() if names]
-    note = (
-        f"the simulator and {bench.program.name} have different densities" + (": " if parts else "") + "; ".join(parts)
-    )
+    note = f"the simulator and {bench.program.name} have different densities"
+    if culprits["likelihood"]:
+        # A wrong likelihood also has terms without the data, so it takes the blame for those.
+        names = culprits["likelihood"] + culprits["prior"]
+        return Comparison("differs", f"{note}: the likelihood differs in how it depends on {listing(names)}")
+    if culprits["prior"]:
+        note += f": suspect the prior of {listing(culprits['prior'])}, since the difference is the same for other data"
     return Comparison("differs", note, culprits["prior"])

@@ -11,6 +11,7 @@ from sbccli.engine.datasets import Dataset
 from sbccli.errors import InputError, listing, nearest, suggest
 from sbccli.experiment.data import Data
 from sbccli.experiment.spec import Experiment
+from sbccli.stan.build import OPTIMISATIONS
 from sbccli.stan.process import TimeLimitError
 from sbccli.stan.program import Program, Session, StanError
 from sbccli.values import Array, Value, Values, cells_of, describe_shape, leaves, same_value
@@ -47,7 +48,9 @@ def example_output(bench: Bench, probes: Probes) -> tuple[Dataset, Values | None
         for start in (None, dataset.values):
             try:
                 with bench.session(dataset) as session:
-                    return dataset, session.generate(start)[0]
+                    output, _ = session.generate(start)
+                    _check_restart(session, output)
+                    return dataset, output
             except StanError as error:
                 if error.crashed:
                     raise
@@ -61,6 +64,16 @@ def example_output(bench: Bench, probes: Probes) -> tuple[Dataset, Values | None
     if len(faults) == DATASETS_TO_START:
         raise faults[0]
     return probes.first(1)[0], None
+
+
+def _check_restart(session: Session, output: Values) -> None:
+    """An optimised build may be unable to start from its own draw: that of 2.39 is, if a tuple holds a vector."""
+    if session.program.optimisation == OPTIMISATIONS[-1]:
+        return
+    try:
+        session.generate(output)
+    except StanError as error:
+        raise StanError(str(error), crashed=True) from None
 
 
 def _shapes(mismatch: re.Match[str]) -> tuple[str, tuple[int, ...], tuple[int, ...]]:
@@ -80,7 +93,8 @@ def _data_error(message: str, bench: Bench, dataset: Dataset) -> InputError:
         name, declared, found = _shapes(mismatch)
         giver = "the simulator" if name in dataset.values else "`data`"
         return where.error(
-            f"{model} declares the data `{name}` with {describe_shape(declared)}, but {giver} gives {describe_shape(found)}",
+            f"{model} declares the data `{name}` with {describe_shape(declared)}, "
+            f"but {giver} gives {describe_shape(found)}",
             f"in a YAML simulator, the size goes on the left, as in `{name}[N]:`" if name in dataset.values else "",
         )
     return where.error(f"{model} refuses the data: {message.replace('sbc_model_namespace::sbc_model: ', '')}")

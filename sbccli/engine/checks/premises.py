@@ -24,7 +24,7 @@ def check_accept(experiment: Experiment, data: Data, simulated: Collection[str],
         if name in simulated and name not in inputs:
             raise experiment.accept.where.error(
                 f"it reads `{name}`, which the fit does not receive, so a correct model would look wrong",
-                "condition on the data alone; to restrict a parameter, truncate its prior in the simulator and the model",
+                "condition on the data alone; to restrict a parameter, truncate its prior on both sides",
             )
         if name not in simulated and name not in data.values:
             data.require_numbers([name])

@@ -1,7 +1,8 @@
 """Trying the simulator out."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from numpy.random import Generator
 
@@ -56,11 +57,13 @@ def check_use_of_rng(source: DatasetSource, where: Location) -> None:
     """Python code can draw from generators that the run does not control."""
     samples = [params for params, _ in itertools.islice(halves(source), 3)]
     _check_function("prior", [source.simulator.prior], where, must_vary=False)
-    calls = [lambda rng, params=params: source.simulator.likelihood(rng, params) for params in samples]
+    calls = [partial(source.simulator.likelihood, params=params) for params in samples]
     _check_function("likelihood", calls, where, must_vary=True)
 
 
-def _check_function(name: str, calls: list[Callable[[Generator], Values]], where: Location, *, must_vary: bool) -> None:
+def _check_function(
+    name: str, calls: Sequence[Callable[[Generator], Values]], where: Location, *, must_vary: bool
+) -> None:
     firsts: dict[int, Values] = {}
     varies = not must_vary
     for number in range(TRIES_TO_DIFFER * len(calls)):

@@ -1,0 +1,151 @@
+"""What is refused or noticed before the first fit."""
+
+import pytest
+
+from sbccli.errors import InputError
+from tests.support import CASES, MODELS, NORMAL, PYTHON_SIMULATOR, SWITCHBOARD
+
+PRIOR, LIKELIHOOD = "simulator.prior", "simulator.likelihood"
+
+
+def arm(plan):
+    return plan.record.scenarios[0].arms[0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (["data.flat=null"], "needs the data `flat`, which neither"),
+        (["data.flat=null", "data.flatt=0"], "did you mean `flatt`"),
+        (["data.flat=2"], "refuses the data: flat is 2"),
+        (["data.flat=0.5"], "refuses the data: int variable"),
+        (["data.flat=yes"], "--set: data.flat: .*'yes', which is not a number"),
+        (
+            [f"{LIKELIHOOD}.y[N]=null", f"{LIKELIHOOD}.y=normal(mu, 1)"],
+            r"`y` with shape \[5\], but the simulator gives a single",
+        ),
+        (
+            [f"{LIKELIHOOD}.y[N]=null", f"{LIKELIHOOD}.y_sim[N]=normal(mu, 1)", "data.y=[1,2,3,4,5]"],
+            "nothing that the likelihood",
+        ),
+        ([f"{PRIOR}.mu=normal(0, sigma)"], "`sigma` is used before it is defined"),
+        ([f"{PRIOR}.sigma=lognormal(m, 1)"], "`m` is not defined"),
+        ([f"{LIKELIHOOD}.mu=1"], "already defined on line"),
+        ([f"{PRIOR}.sigma=normal(-9, 1)"], "`sigma` of normal must be positive"),
+        ([f"{PRIOR}.mu=log(-1)"], "NaN"),
+        ([f"{PRIOR}.mu=0.5"], "`mu` never moves"),
+        ([f"{PRIOR}.mu=0.5", "exclude=mu"], "`mu` never moves"),
+        ([f"{PRIOR}.mu=0.5", "flat_prior=mu"], "the prior of `mu` in switchboard.stan is not flat"),
+        ([f"{PRIOR}.sigma=1", "flat_prior=sigma"], "`sigma` is constrained"),
+        (["flat_prior=mu"], "changes between simulations"),
+        (["flat_prior=muu"], "did you mean `mu`"),
+        (["accept=mu > 0"], "reads `mu`, which the fit does not receive"),
+        (["accept=y > 0"], "not one yes or no"),
+        (["accept=mean(y)"], "not one yes or no"),
+        (["accept=mean(yy) > 0"], "did you mean `y`"),
+        (["accept=N < 0"], "none of 100,000"),
+        (["quantities=[sgima]"], "did you mean `sigma`"),
+        (["quantities=[y]"], "is data, or only one"),
+        (["exclude=[sgima]"], "matches nothing"),
+        (["derived.d=centre"], "the simulator does not define"),
+        ([f"{PRIOR}.other=normal(0, 1)", "derived.d=other"], "neither receives nor reports"),
+        (["derived.mu=1"], "already has a `mu`"),
+        (["derived.d=log(-sigma)"], "NaN"),
+        (["log_lik=loglik"], "did you mean `log_lik`"),
+    ],
+)
+def test_refusals(project, settings, message):
+    with pytest.raises(InputError, match=message):
+        project.plan(NORMAL, *settings)
+
+
+def test_a_syntax_error_in_the_model_is_stans_message(project):
+    project.write("broken.stan", "parameters {\n  real mu\n}")
+    with pytest.raises(InputError, match=r"(?s)Syntax error in 'broken.stan', line 3.*real mu"):
+        project.plan(NORMAL, "model=broken.stan")
+
+
+def test_a_parameter_without_truth_may_be_left_out_on_purpose(project):
+    without_sigma = [f"{PRIOR}.sigma=null", f"{PRIOR}.s=lognormal(0, 0.3)", f"{LIKELIHOOD}.y[N]=normal(mu, s)"]
+    with pytest.raises(InputError, match="has the parameter `sigma`"):
+        project.plan(NORMAL, *without_sigma)
+    for setting in ("exclude=sigma", "quantities=mu"):
+        found = arm(project.plan(NORMAL, *without_sigma, setting))
+        assert found.quantities == ["mu"] and found.log_lik_source == "none"
+        assert "neither receives nor reports `s`" in found.log_lik_note
+
+
+def test_only_exclude_removes_the_joint_log_lik(project):
+    assert arm(project.plan(NORMAL, "quantities=mu")).quantities == ["mu", "joint_log_lik"]
+    assert arm(project.plan(NORMAL, "exclude=joint_log_lik")).quantities == ["mu", "sigma"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "result", "note"),
+    [
+        ("seed=1", "agrees", "same density at 4 truths"),
+        (f"{PRIOR}.sigma=lognormal(0, 0.31)", "differs", "suspect the prior of `sigma`, since"),
+        (f"{LIKELIHOOD}.y[N]=student_t(30, mu, sigma)", "differs", "the likelihood differs"),
+        (f"{PRIOR}.other=normal(0, 1)", "skipped", "draws `other`"),
+    ],
+)
+def test_densities_are_compared(project, setting, result, note):
+    found = arm(project.plan(NORMAL, setting))
+    assert found.density_check == result and note in found.density_note
+
+
+def test_a_truth_outside_the_models_bounds_is_named(project):
+    found = arm(project.plan(NORMAL, f"{PRIOR}.sigma=normal(-1, 0.1)", f"{LIKELIHOOD}.y[N]=normal(mu, abs(sigma))"))
+    assert found.density_check == "differs" and "rejects a truth" in found.density_note
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "source"),
+    [
+        ("{m: mu + 1, 'y[N]': 'normal(m - 1, sigma)'}", "simulator"),
+        ("{'noise[N]': 'normal(0, 1)', y: mu + sigma * noise}", "model"),
+        ("{'scale[N]': 'gamma(9, 9)', y: 'normal(mu, sigma * scale)'}", "model"),
+    ],
+)
+def test_a_density_never_reads_what_the_fit_cannot_know(project, likelihood, source):
+    assert arm(project.plan(NORMAL, f"{LIKELIHOOD}=null", f"{LIKELIHOOD}={likelihood}")).log_lik_source == source
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("def prior(rng, data): return {}", "no function `likelihood`"),
+        ("def prior(:", r"sim.py:1: "),
+        ("import nonesuch", r"sim.py:1: ModuleNotFoundError"),
+        ("raise SystemExit(1)", "SystemExit"),
+        (PYTHON_SIMULATOR.replace('data["N"]', 'data["M"]'), r"sim.py:7: KeyError: 'M'"),
+        (PYTHON_SIMULATOR.replace("rng.normal()", "np.nan"), "`mu` is not a number"),
+        (PYTHON_SIMULATOR.replace("rng.normal()", "'a'"), "`mu` is no array of numbers"),
+        (PYTHON_SIMULATOR.replace('return {"y"', '{"y"'), "returns NoneType"),
+        (PYTHON_SIMULATOR + "def log_lik(params, data): return 1 / 0", "ZeroDivisionError"),
+    ],
+)
+def test_faults_in_python_give_the_users_line(project, code, message):
+    project.write("sim.py", code)
+    with pytest.raises(InputError, match=message):
+        project.plan(SWITCHBOARD + "simulator: {python: sim.py}")
+
+
+def test_a_python_log_lik_cannot_peek_at_a_hidden_truth(project):
+    code = PYTHON_SIMULATOR.replace('{"mu"', '{"hidden": rng.normal(), "mu"')
+    project.write("sim.py", code + "def log_lik(params, data): return params['hidden']")
+    found = arm(project.plan(SWITCHBOARD + "simulator: {python: sim.py}"))
+    assert found.log_lik_source == "model" and "reads 'hidden'" in found.log_lik_note
+
+
+def test_a_likelihood_half_needs_every_parameter(project):
+    with pytest.raises(InputError, match="declares the parameter `sigma`"):
+        project.plan(
+            NORMAL, f"{LIKELIHOOD}=null", f"{PRIOR}.sigma=null", f"simulator.stan={MODELS / 'likelihood_half.stan'}"
+        )
+
+
+def test_check_command_fits_nothing_and_warns(project):
+    run = project.sbc("check", CASES / "scale_for_rate.yaml")
+    assert run.code == 0 and "Warning: the simulator and scale_for_rate.stan have different densities" in run.text
+    assert [path.name for path in project.folder.iterdir()] == ["scratch"]

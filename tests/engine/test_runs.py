@@ -1,0 +1,142 @@
+"""The keys of an experiment, each through a whole run."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from sbccli.engine.codec import decode
+from sbccli.engine.folder import open_folder
+from tests.support import CASES, MODELS, NORMAL, PYTHON_SIMULATOR, SWITCHBOARD
+
+
+def stored(run):
+    """Each simulation's simulated values and posterior."""
+    with open_folder(run.folder) as store:
+        ((scenario, arm),) = store.record().arms()
+        fits = store.fits(scenario.fingerprint, arm.fingerprint, 1, 10**6)
+        return [(decode(outcome.dataset), decode(outcome.posterior)) for _, outcome in fits]
+
+
+PYTHON_LOG_LIK = """
+def log_lik(params, data):
+    from scipy import stats
+    return stats.norm.logpdf(data["y"], params["mu"], params["sigma"]).sum()
+"""
+HALF = ["--set", "simulator.likelihood=null", "--set", f"simulator.stan={MODELS / 'likelihood_half.stan'}"]
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "source"),
+    [
+        (NORMAL, [], "simulator"),
+        (SWITCHBOARD + "simulator: {python: sim.py}", [], "simulator"),
+        (NORMAL, HALF, "model"),
+    ],
+    ids=["yaml", "python", "stan half"],
+)
+def test_each_simulator_passes_with_the_right_log_likelihood(project, text, arguments, source):
+    project.write("sim.py", PYTHON_SIMULATOR + PYTHON_LOG_LIK)
+    run = project.run(text, "--n-sims", 100, *arguments)
+    assert run.code == 0, run.text
+    assert run.json["arms"][0]["joint_log_lik"]["source"] == source
+    for values, posterior in stored(run)[:10]:
+        draws = posterior["draws"]
+        assert draws.keys() == {"mu", "sigma", "centre", "joint_log_lik"}
+        assert draws["joint_log_lik"] == pytest.approx(
+            stats.norm.logpdf(values["y"][:, None], draws["mu"], draws["sigma"]).sum(axis=0)
+        )
+        at_truth = stats.norm.logpdf(values["y"], values["mu"], values["sigma"]).sum()
+        assert posterior["truth"]["joint_log_lik"] == pytest.approx(at_truth)
+
+
+def test_the_log_likelihood_recomputes_what_the_model_transforms(project):
+    # The model's theta is mu + tau * z. A density that read it would not notice that the simulator's is not.
+    run = project.run(CASES / "schools.yaml", "--n-sims", 3, "--set", "simulator.prior.theta=mu + 2 * tau * z")
+    values, posterior = stored(run)[0]
+    draws, sigma = posterior["draws"], [15, 10, 16, 11, 9, 11, 10, 18]
+    theta = draws["mu"][:, None] + 2 * draws["tau"][:, None] * draws["z"]
+    assert draws["joint_log_lik"] == pytest.approx(stats.norm.logpdf(values["y"], theta, sigma).sum(axis=1))
+
+
+def test_pit_csv_follows_from_the_stored_draws(project):
+    run = project.run(NORMAL, "--set", "derived.ratio=mu / sigma", "--set", "derived.shifted=ratio + y[1:2]")
+    table = run.table("pit").query("quantity == 'shifted[2]'")
+    for (values, posterior), row in zip(stored(run), table.itertuples(), strict=True):
+        truth = values["mu"] / values["sigma"] + values["y"][1]
+        draws = posterior["draws"]["mu"] / posterior["draws"]["sigma"] + values["y"][1]
+        assert (row.rank, row.max_rank, int(row.pit * 101)) == ((draws < truth).sum(), 100, row.rank)
+        assert (row.truth, row.mean, row.z) == pytest.approx(
+            (truth, draws.mean(), (truth - draws.mean()) / draws.std(ddof=1))
+        )
+
+
+def test_accept_redraws_truth_and_data_together(project):
+    run = project.run(NORMAL, "--set", "accept=mean(y) > 1", "--n-sims", 200)
+    assert run.code == 0, run.text
+    simulations = [values for values, _ in stored(run)]
+    assert min(values["y"].mean() for values in simulations) > 1
+    assert np.mean([values["mu"] for values in simulations]) > 1
+    # The mean of y is nearly normal, with the variance 1 + E[sigma^2] / N.
+    rate = stats.norm.sf(1 / np.sqrt(1 + np.exp(0.18) / 5))
+    assert run.json["arms"][0]["acceptance_rate"] == pytest.approx(rate, rel=0.25) and "Accepted" in run.text
+
+
+def test_a_flat_prior_is_calibrated_at_a_fixed_location(project):
+    run = project.run(
+        NORMAL, "--n-sims", 200, *["--set", "data.flat=1", "--set", "simulator.prior.mu=3", "--set", "flat_prior=mu"]
+    )
+    assert run.code == 0, run.text
+    assert run.json["premises"] == {"flat_prior": "verified"} and run.json["crps_role"] == "descriptive"
+    assert run.summary.status.to_dict() == {"mu": "pass", "sigma": "pass", "joint_log_lik": "pass"}
+
+
+def test_sizes_may_be_random(project):
+    covariates = "{K: 'discrete_range(0, 3)', 'X[N, K]': 'normal(0, 1)'}"
+    settings = ["alpha=0.001", "simulator.covariates=null", f"simulator.covariates={covariates}", "n_sims=80"]
+    run = project.run(CASES / "regression.yaml", *(f"--set={setting}" for setting in settings))
+    assert run.code == 0, run.text
+    n = run.summary.n
+    assert n["alpha"] == n["joint_log_lik"] == 80 > n["beta[1]"] > n["beta[2]"] > n["beta[3]"] > 0
+
+
+def test_nan_in_a_scored_quantity_fails_the_fit_until_it_is_excluded(project):
+    rooted = ["--set", "simulator.prior.root=sqrt(abs(mu))"]
+    run = project.run(NORMAL, *rooted)
+    assert run.code != 0 and run.json["fits"]["failed"] > 10 and "`root` is not a number (NaN)" in run.text
+    again = project.run(NORMAL, *rooted, "--set", "exclude=root")
+    assert again.code == 0 and "30 of 30 fits are already in the store" in again.text
+
+
+def test_too_short_an_exact_fit_is_inconclusive_and_says_what_to_change(project):
+    run = project.run(
+        NORMAL, "--set", "fit={chains: 1, iter_warmup: 50, iter_sampling: 100, max_treedepth: 1}", "--n-sims", 10
+    )
+    assert run.code == 3 and "ESS below 50" in run.text and "raise `fit.iter_sampling`" in run.text
+    fits = run.table("fits")
+    assert (fits.status == "short").all() and (fits.treedepth_hits > 0).all() and (run.summary.n == 10).all()
+
+
+def test_auto_extends_chains_until_the_ess_rule_holds(project):
+    run = project.run(NORMAL, "--set", "fit={max_treedepth: 2, draws: 150}")
+    fits = run.table("fits")
+    assert (fits.status == "ok").all() and (fits.ess >= 150).all() and (run.table("pit").max_rank == 150).all()
+
+
+def test_four_chains_reveal_the_modes_that_one_chain_hides(project):
+    mirrored = "simulator.likelihood.y[N]=normal(10 * abs(mu) + 5 * abs(mu) ^ 0.5, sigma)"
+    run = project.run(NORMAL, "--set", "data.mirrored=1", "--set", mirrored, "--n-sims", 60)
+    assert run.code == 1 and run.summary.index[0] == "mu"
+    assert "which disagree" in run.text and "label switching" in run.text
+
+
+@pytest.mark.parametrize(
+    ("prior", "diagnosis"),
+    [
+        ("normal(0, 2)", r"too narrow, by about (1\.[7-9]|2|2\.[1-3])x$"),
+        ("normal(-1, 1)", r"sits too high, by about (0\.[89]|1)"),
+    ],
+)
+def test_a_planted_fault_is_described_with_its_size(project, prior, diagnosis):
+    # This model returns its N(0, 1) prior, so the fault is known exactly.
+    run = project.run(CASES / "ignores_data.yaml", "--set", f"simulator.prior.mu={prior}", "--n-sims", 300)
+    assert run.summary.diagnosis.str.contains(diagnosis.replace("(", "(?:"))["mu"], run.text

@@ -1,0 +1,83 @@
+import json
+import os
+import shutil
+
+import cmdstanpy
+import numpy as np
+import pytest
+
+from sbccli.engine.simulation import Purpose
+from sbccli.experiment.load import load_experiment
+from sbccli.stan import build
+from sbccli.stan.toolchain import ensure_toolchain
+from tests.support import CASES, NORMAL
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"chains": 4},
+        {"chains": 1, "iter_warmup": 300, "iter_sampling": 250, "adapt_delta": 0.9, "max_treedepth": 4, "inits": 0.5},
+        {"chains": 2, "chain_ids": [3, 7], "metric": "dense_e", "adapt_init_phase": 30, "adapt_step_size": 40},
+        {"chains": 1, "adapt_engaged": False, "iter_warmup": 0, "step_size": 0.3, "inv_metric": [0.2, 0.05]},
+        {"chains": 2, "inits": {"mu": 1.5}, "adapt_metric_window": 40},
+    ],
+)
+def test_exact_draws_equal_cmdstanpys(project, options):
+    (job,) = project.plan(NORMAL, f"fit={json.dumps(options)}").jobs
+    request = job.request(job.source.draw(1), 1, Purpose.FIT)
+    ours = job.fitter.fit(request)
+    if "inv_metric" in options:
+        options = options | {"inv_metric": np.array(options["inv_metric"])}
+    model = cmdstanpy.CmdStanModel(exe_file=job.fitter.program.executable)
+    theirs = model.sample(request.data, seed=request.seed, sig_figs=17, show_progress=False, **options)
+    mu = theirs.stan_variable("mu")
+    stride = len(mu) // 100
+    assert ours.draws["mu"].tolist() == mu[stride - 1 :: stride][:100].tolist()
+    assert ours.diagnostics.divergences == theirs.divergences.sum()
+
+
+def test_the_truth_never_reaches_a_fit(project):
+    (job,) = project.plan(NORMAL).jobs
+    assert not {"mu", "sigma"} & job.request(job.source.draw(1), 1).data.keys()
+
+
+def test_a_program_that_the_optimiser_breaks_is_built_without_it(toolchain, monkeypatch):
+    monkeypatch.setattr(build, "OPTIMISATIONS", ("Orefused", "O0"))
+    source = load_experiment(CASES / "ignores_data.yaml").scenarios[0].arms[0].model
+    program = build.compile_program(source, toolchain, print)
+    assert program.optimisation == "O0" and os.access(program.executable, os.X_OK)
+
+
+def fake_cmdstan(path, version):
+    (path / "bin").mkdir(parents=True)
+    (path / "makefile").write_text(f"CMDSTAN_VERSION := {version}\n")
+    (path / "bin" / "stanc").touch(mode=0o755)
+    return path
+
+
+def test_cmdstan_is_looked_for_in_order(tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "which", lambda name: name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("CMDSTAN", str(fake_cmdstan(tmp_path / "old", "2.36.0")))
+    monkeypatch.setenv("CONDA_PREFIX", str(tmp_path / "conda"))
+    fake_cmdstan(tmp_path / "conda" / "bin" / "cmdstan", "2.38.0")
+    said = []
+    assert ensure_toolchain(said.append).origin == "the active conda environment"
+    assert "older than 2.37" in said[0]
+    for version in ("2.37.0", "2.100.0"):
+        fake_cmdstan(tmp_path / ".cmdstan" / f"cmdstan-{version}", version)
+    assert ensure_toolchain(print).version == "2.100.0"
+    monkeypatch.setenv("CMDSTAN", str(fake_cmdstan(tmp_path / "new", "2.37.0")))
+    assert ensure_toolchain(print).origin == "$CMDSTAN"
+
+
+def test_setup_installs_once_where_there_is_no_cmdstan(project):
+    cache = project.folder / "cache"
+    project.environment |= {"SBC_CACHE_DIR": str(cache), "HOME": str(project.folder), "CMDSTAN": "", "CONDA_PREFIX": ""}
+    try:
+        first, second = project.sbc("setup"), project.sbc("setup")
+    finally:
+        shutil.rmtree(cache, ignore_errors=True)
+    assert first.code == 0 and "No usable CmdStan found. Installing" in first.text
+    assert second.code == 0 and "Installing" not in second.text and "2.39" in second.text and "c++" in second.text

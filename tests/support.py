@@ -1,0 +1,122 @@
+"""Running `sbc` as a user does, and reading what it leaves."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from sbccli.engine.plan import prepare
+from sbccli.experiment.load import load_experiment
+
+ROOT = Path(__file__).parents[1]
+CASES = ROOT / "tests" / "cases"
+MODELS = ROOT / "tests" / "models"
+REFERENCE = json.loads((ROOT / "tests" / "reference_values.json").read_text())
+COMMAND = [sys.executable, "-m", "sbccli"]
+
+# Tests that expect a pass use this alpha, so that they hardly depend on their seed.
+SWITCHBOARD = f"""
+model: {MODELS / "switchboard.stan"}
+data: {{N: 5, flat: 0, mirrored: 0, fail_above: .inf, hang_above: .inf, crash_above: .inf, chatter: 0}}
+alpha: 0.001
+n_sims: 30
+"""
+NORMAL_SIMULATOR = """
+simulator:
+  prior:
+    mu: normal(0, 1)
+    sigma: lognormal(0, 0.3)
+  likelihood:
+    y[N]: normal(mu, sigma)
+"""
+NORMAL = SWITCHBOARD + NORMAL_SIMULATOR
+PYTHON_SIMULATOR = """
+import numpy as np
+
+def prior(rng, data):
+    return {"mu": rng.normal(), "sigma": rng.lognormal(0, 0.3)}
+
+def likelihood(rng, params, data):
+    return {"y": rng.normal(params["mu"], params["sigma"], data["N"])}
+"""
+
+
+@dataclass
+class Run:
+    code: int
+    text: str
+    folder: Path
+
+    def table(self, name):
+        return pd.read_csv(self.folder / f"{name}.csv")
+
+    @property
+    def summary(self):
+        return self.table("summary").set_index("quantity")
+
+    @property
+    def json(self):
+        return json.loads((self.folder / "summary.json").read_text())
+
+    @property
+    def pit_bytes(self):
+        return (self.folder / "pit.csv").read_bytes()
+
+
+class Project:
+    """A user's folder."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.scratch = folder / "scratch"
+        self.scratch.mkdir(parents=True)
+        self.environment = {**os.environ, "TMPDIR": str(self.scratch)}
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"))
+        return path
+
+    def start(self, *arguments, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True} | options
+        return subprocess.Popen([*COMMAND, *map(str, arguments)], cwd=self.folder, env=self.environment, **options)
+
+    def sbc(self, *arguments, out="out", **options):
+        process = self.start(*arguments, **options)
+        text, _ = process.communicate(timeout=900)
+        assert "Traceback" not in text, text
+        return Run(process.returncode, text, self.folder / out)
+
+    def run(self, experiment, *arguments, out="out", plots=False, **options):
+        path = experiment if isinstance(experiment, Path) else self.write("experiment.yaml", experiment)
+        return self.sbc("run", path, "--out", out, *([] if plots else ["--no-plots"]), *arguments, out=out, **options)
+
+    def plan(self, experiment, *settings):
+        """The checks alone, in this process."""
+        return prepare(load_experiment(self.write("experiment.yaml", experiment), settings), print)
+
+    def processes(self):
+        """Those that a run in this project started and that are still alive."""
+        found = []
+        for entry in Path("/proc").glob("[0-9]*"):
+            try:
+                if f"TMPDIR={self.scratch}/".encode() in (entry / "environ").read_bytes():
+                    found.append(int(entry.name))
+            except OSError:
+                continue
+        return found
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+    return result
