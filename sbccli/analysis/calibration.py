@@ -77,7 +77,7 @@ def calibrate(record: RunRecord, arms: Sequence[ArmResults]) -> list[Row]:
     _add_band_tests(tested, record.level)
     alpha = final_alpha(record)
     _adjust(tested)
-    # The band's p-value may come from a spline, which must never tip a decision.
+    # The band's p-value may be interpolated, which must never tip a decision.
     if close := [row for row in tested if abs(row.p_adjusted / alpha - 1) < 0.01]:
         for row in close:
             row.p_band = band.p_value(row.n, row.gammas[0])

@@ -1,5 +1,6 @@
 """The `sbc` command. Commands import what they need when they run, so that `--help` is quick."""
 
+import gc
 import os
 import signal
 import sys
@@ -49,8 +50,11 @@ def main() -> None:
     # Workers already fill the cores, and a threaded BLAS would make results depend on their number.
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ.setdefault(variable, "1")
+    # Imports make many objects and no garbage; looking for some, then and at exit, costs a tenth of a short run.
+    gc.set_threshold(100_000)
     with handled_by(signal.default_int_handler):
         code, message = _run()
+    gc.freeze()
     with suppress(OSError):
         if message:
             print(message, file=sys.stderr)

@@ -23,7 +23,7 @@ _ADAPT_ARGUMENTS = {
 class Chain:
     output: Output
     table: Array
-    """The sampler's columns and the `parameters` block, for every iteration."""
+    """At least the sampler's columns and the `parameters` block, for every iteration."""
 
     def column(self, name: str) -> Array:
         return self.table[:, self.output.variables[name].start_idx]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sbccli.experiment.fit_settings import STAN_CHAINS, STAN_ITERATIONS
+from sbccli.experiment.fit_settings import ADAPTATION, STAN_CHAINS, STAN_ITERATIONS
 from sbccli.experiment.spec import FitSpec
 from sbccli.fitters.base import Diagnostics, Fit, Request, Status
 from sbccli.fitters.chains import Chain, adapted_metric, continued, run_chain
@@ -22,9 +22,11 @@ from sbccli.values import Values
 STAN_TREEDEPTH = 10
 PILOT_DATASETS = 5
 COLD_WARMUP = {"iter_warmup": 200}
-PILOTED_WARMUP = {"iter_warmup": 100}
+# The pilot's metric makes a short warm-up enough. Stan's own split of it leaves too little for the step size.
+PILOTED_WARMUP = {"iter_warmup": 100, "adapt_init_phase": 10, "adapt_metric_window": 70, "adapt_step_size": 20}
 CAREFUL_WARMUP = {"iter_warmup": 1000, "adapt_delta": 0.95}
 FIRST_DRAWS_PER_KEPT = 4
+MOST_GROWTH = 1.5
 # Each attempt numbers its stretches from here, so that no two share a random stream.
 FIRST_ID_OF_REDO = 1001
 
@@ -96,6 +98,9 @@ class Nuts:
 
     def _auto(self, session: Session, request: Request) -> Fit:
         warmup = PILOTED_WARMUP | request.tuning if request.tuning else COLD_WARMUP
+        if self.spec.options.keys() & set(ADAPTATION) - {"adapt_delta"}:
+            # The user's windows were chosen for a warm-up of the usual length.
+            warmup = {"iter_warmup": STAN_ITERATIONS}
         try:
             sample = self._extended(session, request, 1, warmup | self.spec.options, until_divergence=True)
             if not sample.divergences and self._is_enough(sample, request):
@@ -122,10 +127,10 @@ class Nuts:
             and not self._is_enough(sample, request)
             and not (until_divergence and sample.divergences)
         ):
-            needed = 1.2 * sample.total * request.ess_margin * kept / sample.mixing.ess_for_rule
-            # A short chain's ESS is noisy, so never more than triple it at once.
-            total = min(cap, kept * math.ceil(min(needed, 3 * sample.total) / kept))
-            chain_id += 1
+            needed = sample.total * request.ess_margin * kept / sample.mixing.ess_for_rule
+            # A short chain's ESS is noisy, so grow it in small steps.
+            total = min(cap, kept * math.ceil(min(needed, MOST_GROWTH * sample.total) / kept))
+            total, chain_id = max(total, sample.total + kept), chain_id + 1
             try:
                 chain = continued(session, sample.chains[0], chain_id, options, total - sample.total)
             except StanError:

@@ -20,6 +20,8 @@ from sbccli.stan.toolchain import Say, Toolchain, cache_folder, locked
 
 # stanc's optimiser saves about a third of the time, but has broken valid programs before.
 OPTIMISATIONS = ("O1", "O0")
+# None of these changes a result or ties the build to a processor. They come last, so they beat conda's -O2 and -fPIC.
+CXX_FLAGS = "-O3 -fno-math-errno -fno-trapping-math -fno-stack-protector -fPIE"
 _BUILD_VARIABLES = ("CXX", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
 
 
@@ -58,7 +60,7 @@ def _hash(content: object) -> str:
 
 def _build_settings(toolchain: Toolchain) -> list[str]:
     local = toolchain.path / "make" / "local"
-    flags = [os.environ.get(name, "") for name in _BUILD_VARIABLES]
+    flags = [CXX_FLAGS, *(os.environ.get(name, "") for name in _BUILD_VARIABLES)]
     return [
         str(toolchain.path),
         toolchain.version,
@@ -107,12 +109,16 @@ def _build(source: StanSource, toolchain: Toolchain, stage: Path, folder: Path, 
     # make needs a path without spaces; the cache has one wherever the temporary folder has not.
     parent = folder if re.search(r"[^\w/.@+-]", str(stage)) else stage
     for level in optimisations:
+        # The last resort is CmdStan's stock build.
+        flags = {} if level == OPTIMISATIONS[-1] else {"CXXFLAGS_PROGRAM": CXX_FLAGS}
         with TemporaryDirectory(dir=parent) as name:
             target = Path(name, "model")
             finished = _stanc(source, toolchain, stage, f"--{level}")
             if not finished.code:
                 shutil.move(stage / "model.hpp", target.with_suffix(".hpp"))
-                finished = run_process(["make", str(target)], toolchain.path, environment=environment, own_group=True)
+                finished = run_process(
+                    ["make", str(target)], toolchain.path, environment=environment | flags, own_group=True
+                )
             if not finished.code:
                 shutil.move(target, folder / "partial")
                 (folder / "partial").replace(folder / f"model_{level}")

@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 import stanio
+from pydantic_core import from_json
 
 from sbccli.values import Array, Values
+
+LONGEST_NUMBER = len("-1.2345678901234567e-308,")
 
 
 @lru_cache(maxsize=16)
@@ -31,9 +34,20 @@ class Output:
         return [column for name in names if name in self.variables for column in self.variables[name].columns()]
 
     def numbers(self, width: int, rows: Sequence[int] | None = None) -> Array:
-        """The first `width` columns."""
+        """At least the first `width` columns."""
         lines = self.rows if rows is None else [self.rows[row] for row in rows]
-        return np.loadtxt(lines, delimiter=",", usecols=range(width), comments=None, ndmin=2)
+        columns = self.header.count(b",") + 1
+        if 2 * width < columns:
+            lines, columns = (
+                [b",".join(line[: width * LONGEST_NUMBER].split(b",", width)[:width]) for line in lines],
+                width,
+            )
+        # A row is a JSON list without its brackets, and this parser is three times as fast as NumPy's.
+        text = b"[" + b",".join(lines) + b"]"
+        if b"n" in text:
+            text = text.replace(b"-nan", b"nan").replace(b"nan", b"NaN").replace(b"inf", b"Infinity")
+        numbers = from_json(text)
+        return np.fromiter(numbers, float, len(numbers)).reshape(len(lines), columns)
 
     def width_for(self, names: Collection[str]) -> int:
         return max((self.variables[name].end_idx for name in names if name in self.variables), default=1)

@@ -11,7 +11,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import stanio
+from pydantic_core import to_json
+from stanio.json import process_dictionary
 
 from sbccli.experiment.files import SourceFile
 from sbccli.experiment.spec import StanSource
@@ -102,7 +103,7 @@ class Session:
     deadline: float
 
     def write(self, name: str, values: Mapping[str, Value]) -> str:
-        (self.folder / name).write_text(stanio.dump_stan_json(values))
+        (self.folder / name).write_bytes(to_json(process_dictionary(values), inf_nan_mode="constants"))
         return name
 
     def run(self, method: Sequence[str], *, rows: int, chain: int = 1, init: str = "2") -> tuple[Output, str]:

@@ -12,8 +12,8 @@ from scipy import special
 from sbccli.values import Array
 
 SMALLEST_GAMMA = 1e-10
-LARGEST_TABULATED_GAMMA = 0.2
-TABLE_SIZE = 48
+LARGEST_INTERPOLATED_GAMMA = 0.2
+INTERPOLATION_NODES = 16
 NEGLIGIBLE_PROBABILITY = 1e-20
 
 
@@ -132,16 +132,17 @@ def p_value(n: int, gamma: float) -> float:
 
 
 def p_values(n: int, gammas: Array) -> Array:
-    """`p_value` for many samples of one size, by a spline (relative error under 1e-4) where that is cheaper."""
-    tabulated = (gammas >= SMALLEST_GAMMA) & (gammas <= LARGEST_TABULATED_GAMMA)
-    result = np.empty(len(gammas))
-    if tabulated.sum() > TABLE_SIZE:
-        from scipy.interpolate import CubicSpline
-
-        knots = np.linspace(math.log(SMALLEST_GAMMA), math.log(LARGEST_TABULATED_GAMMA), TABLE_SIZE)
-        spline = CubicSpline(knots, [_log_log_coverage(n, knot) for knot in knots])
-        result[tabulated] = -np.expm1(-np.exp(spline(np.log(gammas[tabulated]))))
+    """`p_value` for many samples of one size, interpolated (relative error under 1e-4) where that is cheaper."""
+    smooth = (gammas >= SMALLEST_GAMMA) & (gammas <= LARGEST_INTERPOLATED_GAMMA)
+    logs, result = np.log(gammas[smooth]), np.empty(len(gammas))
+    if len(np.unique(logs)) > INTERPOLATION_NODES:
+        curve = np.polynomial.Chebyshev.interpolate(
+            lambda nodes: np.array([_log_log_coverage(n, node) for node in nodes]),
+            INTERPOLATION_NODES - 1,
+            [logs.min(), logs.max()],
+        )
+        result[smooth] = -np.expm1(-np.exp(curve(logs)))
     else:
-        tabulated[:] = False
-    result[~tabulated] = [p_value(n, gamma) for gamma in gammas[~tabulated].tolist()]
+        smooth[:] = False
+    result[~smooth] = [p_value(n, gamma) for gamma in gammas[~smooth].tolist()]
     return result

@@ -68,9 +68,9 @@ def test_leaving_the_drawn_band_is_the_same_as_a_small_p_value(seed, n, bend):
 
 
 @pytest.mark.parametrize("n", [3, 20, 300])
-def test_spline_of_band_p_values_matches_the_direct_ones(n):
+def test_interpolated_band_p_values_match_the_direct_ones(n):
     gammas = np.concatenate([np.geomspace(2e-10, 0.19, 60), [0, 1e-30, 0.5, 1]])
-    assert band.p_values(n, gammas) == pytest.approx([band.p_value(n, gamma) for gamma in gammas], rel=2e-4)
+    assert band.p_values(n, gammas) == pytest.approx([band.p_value(n, gamma) for gamma in gammas], rel=1e-4)
 
 
 @pytest.mark.parametrize(("n", "bins"), [(30, 6), (200, 20), (5000, 64)])
