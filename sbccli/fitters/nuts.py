@@ -23,7 +23,8 @@ STAN_TREEDEPTH = 10
 PILOT_DATASETS = 5
 COLD_WARMUP = {"iter_warmup": 200}
 # The pilot's metric makes a short warm-up enough. Stan's own split of it leaves too little for the step size.
-PILOTED_WARMUP = {"iter_warmup": 100, "adapt_init_phase": 10, "adapt_metric_window": 70, "adapt_step_size": 20}
+# The metric must wait until the chain has arrived: at 10 iterations, a model of 1,000 parameters ran 3 times slower.
+PILOTED_WARMUP = {"iter_warmup": 110, "adapt_init_phase": 50, "adapt_metric_window": 40, "adapt_step_size": 20}
 CAREFUL_WARMUP = {"iter_warmup": 1000, "adapt_delta": 0.95}
 FIRST_DRAWS_PER_KEPT = 4
 MOST_GROWTH = 1.5

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -23,6 +24,9 @@ from sbccli.values import Value, Values, as_value
 Declaration = Mapping[str, Any]
 """As `stanc --info` gives it: `type` (a name, or a list of declarations for a tuple) and `dimensions`."""
 NEARLY_FULL = 2**20
+# NUTS allocates and frees vectors at every step. By default glibc keeps handing that memory back to the kernel, which
+# takes a third of the time of a model with 1,000 parameters. Other C libraries ignore the setting.
+ALLOCATOR = "glibc.malloc.trim_threshold=268435456:glibc.malloc.mmap_threshold=33554432:glibc.malloc.tcache_count=1000"
 
 
 class StanError(Exception):
@@ -72,6 +76,11 @@ class Program:
             yield session
 
 
+@cache
+def _environment() -> dict[str, str]:
+    return {"GLIBC_TUNABLES": ALLOCATOR, **os.environ}
+
+
 def as_declared(values: Mapping[str, Value], declarations: Mapping[str, Declaration]) -> Values:
     """The declared values, with integers as integers: Stan refuses `3.0` for an `int`."""
     return {name: _as_declared(values[name], declared) for name, declared in declarations.items() if name in values}
@@ -112,7 +121,7 @@ class Session:
         command += [f"init={init}", "output", "file=output.csv", "refresh=0", "sig_figs=17", *method]
         path = self.folder / "output.csv"
         path.unlink(missing_ok=True)
-        finished = run_process(command, self.folder, deadline=self.deadline)
+        finished = run_process(command, self.folder, deadline=self.deadline, environment=_environment())
         output = read_output(path) if not finished.code and path.exists() else None
         if output is not None and len(output.rows) == rows:
             return output, finished.console
