@@ -35,8 +35,28 @@ class _UnrankableError(Exception):
 class _Layout:
     cells: tuple[str, ...]
     columns: Array
-    tie_breaks: Array
-    """A uniform number for each simulation and cell."""
+    streams: Array
+
+
+class _TieBreaks:
+    """A uniform number for each cell and simulation.
+
+    Each cell has its own stream, so that adding or excluding a quantity changes no other's PIT.
+    """
+
+    def __init__(self, seed: int, scenario: str) -> None:
+        self.seed, self.scenario = seed, scenario
+        self.streams: dict[str, int] = {}
+        self.table = np.zeros((0, 0))
+
+    def streams_of(self, cells: tuple[str, ...]) -> Array:
+        return np.array([self.streams.setdefault(cell, len(self.streams)) for cell in cells], dtype=int)
+
+    def at(self, sim: int, streams: Array) -> Array:
+        if len(self.table) < len(self.streams) or self.table.shape[1] < sim:
+            rngs = (stream(self.seed, "pit", self.scenario, cell) for cell in self.streams)
+            self.table = np.array([rng.random(2 * sim + 1000) for rng in rngs])
+        return self.table[streams, sim - 1]
 
 
 class Scorer:
@@ -48,6 +68,7 @@ class Scorer:
         self.derived = {
             name: Expression(text, Location("derived", None, name)) for name, text in record.derived.items()
         }
+        self.tie_breaks = _TieBreaks(record.seed, scenario.name)
         self.layouts: dict[object, _Layout] = {}
 
     def score(self, sim: int, outcome: Outcome) -> Scored:
@@ -65,7 +86,9 @@ class Scorer:
         except (_UnrankableError, InputError) as error:
             message = "; ".join(filter(None, [str(error), outcome.diagnostics.message]))
             return Scored(replace(outcome.diagnostics, status=Status.FAILED, message=message))
-        return Scored(outcome.diagnostics, layout.cells, _numbers(table[0], table[1:], layout.tie_breaks[sim - 1]))
+        return Scored(
+            outcome.diagnostics, layout.cells, _numbers(table[0], table[1:], self.tie_breaks.at(sim, layout.streams))
+        )
 
     def _truths_and_draws(self, simulated: Values, posterior: Values) -> Values:
         """Each leaf that has both, with the truth as row 0."""
@@ -92,12 +115,7 @@ class Scorer:
             every = [cell for leaf in key for cell in cell_names(*leaf)]
             columns = [column for column, cell in enumerate(every) if self.selection.wants(cell)]
             cells = tuple(every[column] for column in columns)
-            # A stream for each cell, so that adding or excluding a quantity changes no other's PIT.
-            streams = (stream(self.record.seed, "pit", self.scenario.name, cell) for cell in cells)
-            tie_breaks = np.array([rng.random(self.record.n_sims) for rng in streams]).T
-            if len(self.layouts) > 16:
-                self.layouts.clear()
-            self.layouts[key] = _Layout(cells, np.array(columns, dtype=int), tie_breaks)
+            self.layouts[key] = _Layout(cells, np.array(columns, dtype=int), self.tie_breaks.streams_of(cells))
         return self.layouts[key]
 
 

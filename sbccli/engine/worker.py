@@ -17,6 +17,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from sbccli.errors import SbcError, explain_os_error
+from sbccli.stan.process import KilledError
 
 
 def _receive(connection: Connection, inbox: "queue.SimpleQueue[bytes]", scratch: str) -> None:
@@ -49,12 +50,13 @@ def main(descriptor: int) -> None:
         importlib.import_module("sbccli.engine.simulation")
         connection.send(("ready", None))
         _serve(connection, inbox)
+    except (KilledError, MemoryError):
+        # Dying has the launcher try the task again.
+        os.killpg(0, signal.SIGKILL)
     except SbcError as error:
         problem = error
     except OSError as error:
         problem = explain_os_error(error)
-    except MemoryError:
-        os._exit(1)
     except Exception:
         problem = SbcError(f"internal error in a worker; please report it\n{traceback.format_exc()}")
     with suppress(OSError):

@@ -76,7 +76,10 @@ class Nuts:
 
     def second_opinion(self, request: Request) -> Diagnostics | None:
         """One chain cannot show that there are several modes."""
-        return self._guarded(self._exact, request).diagnostics if self.spec.effort == "auto" else None
+        if self.spec.effort != "auto":
+            return None
+        # Only the diagnostics count, and four chains of Stan's length cannot supply any number of draws.
+        return Nuts(self.program, replace(self.spec, effort="exact", draws=STAN_CHAINS)).fit(request).diagnostics
 
     @contextmanager
     def _session(self, request: Request) -> Iterator[Session]:

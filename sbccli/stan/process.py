@@ -22,6 +22,10 @@ class TimeLimitError(Exception):
     pass
 
 
+class KilledError(ToolchainError):
+    """Something outside ended the process, such as a job scheduler or a lack of memory. That says nothing of the fit."""
+
+
 class Finished(NamedTuple):
     code: int
     console: str
@@ -61,6 +65,8 @@ def run_process(
             with suppress(ProcessLookupError):
                 (os.killpg if own_group else os.kill)(process.pid, signal.SIGKILL)
             raise
+    if -process.returncode in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        raise KilledError(f"{Path(command[0]).name} was ended from outside: {signal.strsignal(-process.returncode)}")
     return Finished(process.returncode, console.decode(errors="replace"))
 
 

@@ -6,7 +6,8 @@ import resource
 import signal
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -125,6 +126,22 @@ def test_a_lost_or_stuck_worker_costs_its_own_simulation_until_the_resume(projec
     project.write("calm", "")
     resumed = project.run(WITH_PYTHON, *arguments)
     assert f"Fitting {len(victims)} dataset" in resumed.text and resumed.pit_bytes == clean.pit_bytes
+
+
+def test_a_stan_process_that_is_killed_from_outside_changes_nothing(project):
+    slow = ["--set", "data.N=5000", "--n-sims", 4, "--workers", 1]
+    straight, process = project.run(NORMAL, *slow, out="straight"), start(project, NORMAL, *slow)
+
+    def kill_stan():
+        for pid in project.processes():
+            with suppress(OSError):
+                if b"num_warmup=110" in Path(f"/proc/{pid}/cmdline").read_bytes():
+                    os.kill(pid, signal.SIGTERM)
+                    return True
+
+    wait_until(kill_stan)
+    process.communicate()
+    assert (project.folder / "out" / "pit.csv").read_bytes() == straight.pit_bytes
 
 
 def test_failed_fits_are_not_retried(project):
