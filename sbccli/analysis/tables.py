@@ -14,7 +14,7 @@ from sbccli.engine.record import RunRecord
 from sbccli.stats import band, coverage, histogram
 from sbccli.stats.pit import fold
 
-COVERAGE_LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
+COVERAGE_LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
 _TAIL = np.array([0.0005, 0.001, 0.002, 0.005])
 ECDF_POINTS = np.unique(np.concatenate([np.arange(101) / 100, _TAIL, 1 - _TAIL]))
 ROWS_AT_ONCE = 20_000

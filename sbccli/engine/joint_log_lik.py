@@ -11,7 +11,7 @@ from sbccli.fitters.base import Request
 from sbccli.simulators.base import Density, FitView, NoDensityError
 from sbccli.stan.process import TimeLimitError
 from sbccli.stan.program import Program, StanError
-from sbccli.values import Array, Values, after_truth
+from sbccli.values import Array, Values, after_truth, is_plain
 
 
 class LogLikSource(Protocol):
@@ -42,6 +42,9 @@ class FromSimulator:
                 points[name] = after_truth(simulated[name], found)
             except ValueError:
                 raise SimulationError(f"`{name}` has one shape in the simulator and another in the fit") from None
+            if is_plain(simulated[name]) and simulated[name].dtype.kind == "i" and (points[name] % 1 == 0).all():
+                # Stan's output has no integers, and a label may serve as an index.
+                points[name] = points[name].astype(np.int64)
         try:
             return self.density({name: simulated[name] for name in self.view.received}, points)
         except NoDensityError as error:

@@ -36,7 +36,7 @@ class Loop:
         done = [self.store.finished(fits) for _, fits in self.fingerprints]
         counts = [sum(sim <= self.n_sims for sim in sims) for sims in done]
         observer.started(sum(counts), self.n_sims * len(self.jobs))
-        self._tune([job for job, count in enumerate(counts) if count < self.n_sims])
+        self._tune([job for job, count in enumerate(counts) if count < self.n_sims], done)
         wanted = (
             (job, sim) for sim in range(1, self.n_sims + 1) for job in range(len(self.jobs)) if sim not in done[job]
         )
@@ -64,9 +64,10 @@ class Loop:
     def _task(self, job: int, sim: int, purpose: Purpose) -> Task:
         return Task(job, sim, purpose, self.store.dataset(self.fingerprints[job][0], sim))
 
-    def _tune(self, jobs: list[int]) -> None:
+    def _tune(self, jobs: list[int], done: list[set[int]]) -> None:
         keys = {job: f"tuning {self.fingerprints[job][1]}" for job in jobs if self.jobs[job].fitter.pilot_count}
-        untuned = [job for job, key in keys.items() if self.store.note(key) is None]
+        # Once a fit has used a tuning, the rest must too. Until then it is redone, in case its pilots timed out.
+        untuned = [job for job, key in keys.items() if not done[job] or self.store.note(key) is None]
         tasks = [
             Task(job, sim + 1, Purpose.PILOT) for job in untuned for sim in range(self.jobs[job].fitter.pilot_count)
         ]

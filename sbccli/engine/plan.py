@@ -2,7 +2,7 @@
 
 import hashlib
 import platform
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
@@ -104,9 +104,7 @@ class _Planner:
         code += [["likelihood", entry.name, repr(entry.shape), repr(entry.tree)] for entry in spec.likelihood]
         if spec.python:
             check_use_of_rng(source, experiment.places["simulator"])
-            modules = imported_files({spec.python.path.parent, experiment.file.path.parent})
-            self.files += modules
-            code += [file.digest for file in (spec.python, *modules)]
+            code += [file.digest for file in (spec.python, *self.modules(scenario))]
         elif spec.stan:
             code += [self.compile(spec.stan, optimise=False).digest, self.versions["cmdstan"]]
         probes = Probes(source)
@@ -120,7 +118,7 @@ class _Planner:
             code,
             repr(experiment.accept.tree) if experiment.accept else None,
         )
-        arms = [self.arm(arm, probes, datasets) for arm in scenario.arms]
+        arms = [self.arm(scenario, arm, probes, datasets) for arm in scenario.arms]
         if probes.failures:
             self.warnings.append(
                 f"the simulator sometimes fails, and those simulations are left out: {probes.failures[0]}"
@@ -141,7 +139,14 @@ class _Planner:
         timeout = max(arm.fit.timeout for arm in scenario.arms)
         return StanSimulator(self.compile(spec.stan, optimise=False), entries, scenario.data, timeout)
 
-    def arm(self, arm: Arm, probes: Probes, datasets: str) -> ArmRecord:
+    def modules(self, scenario: Scenario) -> tuple[SourceFile, ...]:
+        """What the scenario's Python has imported so far."""
+        script = scenario.simulator.python
+        found = imported_files({script.path.parent, self.experiment.file.path.parent}) if script else []
+        self.files += found
+        return tuple(found)
+
+    def arm(self, scenario: Scenario, arm: Arm, probes: Probes, datasets: str) -> ArmRecord:
         for optimise in (True, False):
             program = self.compile(arm.model, optimise=optimise)
             context = fingerprint(FIT_REVISION, datasets, self.versions["cmdstan"])
@@ -150,8 +155,10 @@ class _Planner:
             except StanError as error:
                 crash = error
                 continue
-            self.jobs.append(job)
-            return record
+            # `log_lik` has only now been called, and may have imported more.
+            modules = self.modules(scenario)
+            self.jobs.append(replace(job, modules=modules))
+            return replace(record, fingerprint=fingerprint(record.fingerprint, [file.digest for file in modules]))
         raise ToolchainError(f"{program.name} crashes, with and without stanc's optimiser: {crash}")
 
 

@@ -11,8 +11,10 @@ from sbccli.engine.codec import decode, encode
 from sbccli.engine.datasets import Dataset, DatasetSource
 from sbccli.engine.joint_log_lik import LogLikSource
 from sbccli.engine.seeds import small_seed
-from sbccli.errors import SimulationError
+from sbccli.errors import InputError, SimulationError, listing
+from sbccli.experiment.files import SourceFile
 from sbccli.experiment.selection import JOINT_LOG_LIK
+from sbccli.experiment.user_code import require_unchanged
 from sbccli.fitters.base import Diagnostics, Fitter, Request, Status
 from sbccli.stats.thinning import ess_margin
 from sbccli.values import Values, leaves_of_draws
@@ -55,8 +57,12 @@ class Job:
     fitter: Fitter
     timeout: float
     inputs: tuple[str, ...]
+    simulated: frozenset[str]
+    """The simulator's names that matter to the fit or its scores."""
     stored: frozenset[str]
     log_lik: LogLikSource | None
+    modules: tuple[SourceFile, ...] = ()
+    """What the user's Python imports, as it was when the fingerprints were taken."""
     tuning: Values = field(default_factory=dict)
 
     def seed(self, sim: int, purpose: Purpose = Purpose.FIT) -> int:
@@ -75,6 +81,7 @@ class Simulate:
 
     def __call__(self, task: Task) -> Outcome:
         job = self.jobs[task.job]
+        require_unchanged(job.modules)
         try:
             if task.stored_dataset:
                 dataset = Dataset(decode(task.stored_dataset))
@@ -82,6 +89,11 @@ class Simulate:
                 dataset = job.source.draw(task.sim, "pilot" if task.purpose is Purpose.PILOT else "dataset")
         except SimulationError as error:
             return Outcome(Diagnostics(Status.FAILED, f"{SIMULATOR_FAILED}{error}"), seed=job.seed(task.sim))
+        if missing := sorted(job.simulated - dataset.values.keys()):
+            raise InputError(
+                f"the simulator defines {listing(missing)} in some simulations but not in others\n"
+                "Fix: return the same names every time"
+            )
         request = job.request(dataset, task.sim, task.purpose)
         if task.purpose is Purpose.PILOT:
             return Outcome(Diagnostics(Status.OK), posterior=encode(job.fitter.pilot(request)))
@@ -109,7 +121,7 @@ def _fit(job: Job, dataset: Dataset, request: Request) -> Outcome:
     if job.log_lik and fit.draws:
         try:
             totals = job.log_lik.evaluate(dataset.values, request, fit.draws)
-        except SimulationError as error:
+        except InputError as error:
             # The draws are kept: they count again if the user excludes this quantity.
             totals = np.full(1 + len(next(iter(fit.draws.values()))), np.nan)
             diagnostics = replace(diagnostics, message=str(error))

@@ -88,8 +88,8 @@ def _read_csv(file: SourceFile) -> dict[str, Any]:
     except csv.Error as error:
         raise Location(file.shown, reader.line_num).error(f"this is not CSV: {error}") from None
     filled = [at for at, (_, cells) in enumerate(rows) if any(cells)]
-    if not filled:
-        raise Location(file.shown).error("the file is empty")
+    if len(filled) < 2:
+        raise Location(file.shown).error("the file has no rows of data")
     header_line, header = rows[filled[0]]
     # With one column, a blank line between values is a missing value.
     body = rows[filled[0] + 1 : filled[-1] + 1] if len(header) == 1 else [rows[at] for at in filled[1:]]

@@ -10,7 +10,7 @@ from sbccli.experiment.references import References
 from sbccli.experiment.schema import FitSection
 from sbccli.experiment.spec import FitSpec
 from sbccli.stats.convergence import FEWEST_DRAWS
-from sbccli.values import Values
+from sbccli.values import Values, is_plain
 
 STAN_CHAINS, STAN_ITERATIONS = 4, 1000
 ADAPTATION = ("adapt_delta", "adapt_init_phase", "adapt_metric_window", "adapt_step_size")
@@ -52,7 +52,8 @@ def fit_spec(section: FitSection, references: References) -> FitSpec:
 
 def _chain_ids(given: Any, chains: int, where: Location) -> list[int]:
     ids = list(range(given, given + chains)) if isinstance(given, int) else given
-    if not (isinstance(ids, list) and all(isinstance(id_, int) and id_ > 0 for id_ in ids) and len(set(ids)) == chains):
+    is_list = isinstance(ids, list) and all(isinstance(id_, int) and 0 < id_ < 2**31 for id_ in ids)
+    if not (is_list and len(ids) == len(set(ids)) == chains):
         raise where.error(f"this must be a first id, or {chains} different positive ids")
     return ids
 
@@ -68,8 +69,8 @@ def _numbers(given: dict[str, Any], where: Location) -> Values:
 def _inv_metric(given: Any, references: References, where: Location) -> Any:
     if isinstance(given, str):
         given = read_json(references.file(given, "fit", "inv_metric"))
-    matrix = _numbers(given if isinstance(given, dict) else {"inv_metric": given}, where).get("inv_metric", 0)
-    if np.ndim(matrix) not in (1, 2):
+    matrix = _numbers(given if isinstance(given, dict) else {"inv_metric": given}, where).get("inv_metric", ())
+    if not is_plain(matrix) or matrix.ndim not in (1, 2):
         raise where.error("this must be a vector, a matrix, or a JSON file that holds `inv_metric`")
     return matrix
 

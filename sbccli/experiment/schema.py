@@ -153,12 +153,16 @@ def _explain(error: Any, document: Document) -> InputError:
         return where.error("this key is missing", f"add `{key}:`")
     if error["type"] == "extra_forbidden":
         return where.error("there is no such key", _fix_for_unknown(key, section))
-    shown = "nothing" if found is None else f"`{str(found)[:60]}`"
+    shown = f"`{str(found)[:60]}`"
     if error["type"] in ("model_type", "dict_type"):
         return where.error(
             f"expected `key: value` lines but found {shown}", "indent them, with a space after each colon"
         )
     fix = QUOTING_FIX if isinstance(found, list | dict) else ""
+    if found is None:
+        return where.error("this has no value", "give it one, or remove the line")
+    if error["type"] in ("int_type", "float_type") and isinstance(found, str):
+        fix = "write a plain number, without quotes or commas"
     if error["type"] == "literal_error":
         fix = suggest(str(found), error["ctx"]["expected"].split("'")[1::2])
     return where.error(f"{error['msg'].replace('Input should', 'this must')}, not {shown}", fix)

@@ -4,6 +4,7 @@ import sys
 import traceback
 import types
 from collections.abc import Callable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -78,3 +79,11 @@ def imported_files(folders: set[Path]) -> list[SourceFile]:
         if path.suffix == ".py" and folders & set(path.parents) and not installed & set(path.parents)
         if "site-packages" not in path.parts
     ]
+
+
+@cache
+def require_unchanged(files: tuple[SourceFile, ...]) -> None:
+    """A worker imports from the disk, so it checks once that it will run the code that the launcher saw."""
+    for file in files:
+        if read_file(file.path, Location(file.shown)) != file:
+            raise Location(file.shown).error("it changed while sbc was running", "run the same command again")

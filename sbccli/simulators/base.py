@@ -15,6 +15,11 @@ Density = Callable[[Values, Values], Array]
 class NoDensityError(Exception):
     """The message says why there is none."""
 
+    def __init__(self, reason: str, unknown: str | None = None) -> None:
+        super().__init__(reason)
+        self.unknown = unknown
+        """The name that Python code asked for and did not get."""
+
 
 @dataclass(frozen=True)
 class FitView:

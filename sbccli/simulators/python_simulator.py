@@ -74,13 +74,15 @@ class PythonSimulator:
             params = given | for_python({name: value[row] for name, value in draws.items()})
             try:
                 totals[row] = call(
-                    lambda *both: np.sum(function(*both)), self.file, params, data_for_python(self.data) | given
+                    lambda *both: float(np.sum(function(*both))), self.file, params, data_for_python(self.data) | given
                 )
             except UserCodeError as error:
                 if isinstance(error.__cause__, KeyError):
-                    raise NoDensityError(
-                        f"`log_lik` reads {error.__cause__}, which the fit neither receives nor reports"
-                    ) from None
+                    name = "".join(map(str, error.__cause__.args))
+                    if name in params or name in self.data.values:
+                        raise SimulationError(f"{error} (it is in the other of `params` and `data`)") from None
+                    reason = f"`log_lik` reads `{name}`, which the fit neither receives nor reports"
+                    raise NoDensityError(reason, unknown=name) from None
                 raise SimulationError(f"{error} (in `log_lik(params, data)`)") from None
         return totals
 

@@ -23,7 +23,7 @@ class TimeLimitError(Exception):
 
 
 class KilledError(ToolchainError):
-    """Something outside ended the process, such as a job scheduler or a lack of memory. That says nothing of the fit."""
+    """Something outside ended the process, such as a scheduler or a lack of memory. That says nothing of the fit."""
 
 
 class Finished(NamedTuple):

@@ -40,6 +40,12 @@ def arm(plan):
         (["flat_prior=mu"], "changes between simulations"),
         (["flat_prior=muu"], "did you mean `mu`"),
         (["accept=mu > 0"], "reads `mu`, which the fit does not receive"),
+        (["data.flat=1", f"{PRIOR}.mu=0", "flat_prior=mu", "accept=mean(y) > 0"], "selecting datasets fails a correct"),
+        (["fit.inits={muu: 1}"], "did you mean `mu`"),
+        (["fit.inits={mu: [1, 2]}"], "cannot use `inits`"),
+        (["fit.inits={sigma: -1}"], "cannot use `inits`"),
+        (["fit.inv_metric=[1, 1, 1]"], "cannot use `inv_metric`"),
+        (["fit={chains: 2, chain_ids: [1, 1, 2]}"], "2 different positive ids"),
         (["accept=y > 0"], "not one yes or no"),
         (["accept=mean(y)"], "not one yes or no"),
         (["accept=mean(yy) > 0"], "did you mean `y`"),
@@ -123,6 +129,9 @@ def test_a_density_never_reads_what_the_fit_cannot_know(project, likelihood, sou
         (PYTHON_SIMULATOR.replace("rng.normal()", "'a'"), "`mu` is no array of numbers"),
         (PYTHON_SIMULATOR.replace('return {"y"', '{"y"'), "returns NoneType"),
         (PYTHON_SIMULATOR + "def log_lik(params, data): return 1 / 0", "ZeroDivisionError"),
+        (PYTHON_SIMULATOR + "def log_lik(params, data): return params['mu_']", "did you mean `mu`"),
+        (PYTHON_SIMULATOR + "def log_lik(params, data): return data['mu']", "other of `params` and `data`"),
+        (PYTHON_SIMULATOR + "def log_lik(params, data): return {'y': 1}", "TypeError"),
     ],
 )
 def test_faults_in_python_give_the_users_line(project, code, message):
@@ -135,7 +144,7 @@ def test_a_python_log_lik_cannot_peek_at_a_hidden_truth(project):
     code = PYTHON_SIMULATOR.replace('{"mu"', '{"hidden": rng.normal(), "mu"')
     project.write("sim.py", code + "def log_lik(params, data): return params['hidden']")
     found = arm(project.plan(SWITCHBOARD + "simulator: {python: sim.py}"))
-    assert found.log_lik_source == "model" and "reads 'hidden'" in found.log_lik_note
+    assert found.log_lik_source == "model" and "reads `hidden`" in found.log_lik_note
 
 
 def test_a_likelihood_half_needs_every_parameter(project):

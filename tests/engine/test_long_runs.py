@@ -83,6 +83,21 @@ def test_an_imported_module_is_fingerprinted_and_copied(project):
     assert not list(project.folder.rglob("__pycache__"))
 
 
+def test_so_is_one_that_only_log_lik_imports(project):
+    project.write(
+        "sim.py", PYTHON_SIMULATOR + "def log_lik(params, data): import late; return late.SIGN * params['mu']"
+    )
+    for sign in ("+1", "-1"):
+        project.write("late.py", f"SIGN = {sign}")
+        run = project.run(WITH_PYTHON)
+        assert "Fitting 30 datasets" in run.text and sign in next(run.folder.rglob("late.py")).read_text()
+
+
+def test_too_short_a_timeout_leaves_no_trace_after_the_resume(project):
+    assert project.run(NORMAL, "--set", "fit.timeout=1e-5").json["fits"]["timeout"] == 30
+    assert project.run(NORMAL).pit_bytes == project.run(NORMAL, out="straight").pit_bytes
+
+
 TROUBLE = """
 import os, signal, time
 from pathlib import Path

@@ -49,6 +49,21 @@ def test_each_simulator_passes_with_the_right_log_likelihood(project, text, argu
         assert posterior["truth"]["joint_log_lik"] == pytest.approx(at_truth)
 
 
+def test_integer_quantities_reach_a_python_log_lik_as_integers(project):
+    code = PYTHON_SIMULATOR.replace('{"mu": rng.normal(),', '{"mu": (mu := rng.normal()), "is_positive": mu > 0,')
+    project.write("sim.py", code + "def log_lik(params, data): return data['y'][params['is_positive']]")
+    assert project.run(SWITCHBOARD + "simulator: {python: sim.py}").json["fits"]["ok"] == 30
+
+
+def test_a_name_that_the_simulator_sometimes_omits_stops_the_run(project):
+    code = PYTHON_SIMULATOR.replace(
+        '{"mu": rng.normal(),', '{"mu": (mu := rng.normal()), **({"centre": mu} if mu < 1.5 else {}),'
+    )
+    project.write("sim.py", code)
+    run = project.run(SWITCHBOARD + "simulator: {python: sim.py}", "--n-sims", 200)
+    assert run.code == 2 and "`centre` in some simulations but not in others" in run.text
+
+
 def test_the_log_likelihood_recomputes_what_the_model_transforms(project):
     # The model's theta is mu + tau * z. A density that read it would not notice that the simulator's is not.
     run = project.run(CASES / "schools.yaml", "--n-sims", 3, "--set", "simulator.prior.theta=mu + 2 * tau * z")

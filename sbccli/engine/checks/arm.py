@@ -9,6 +9,7 @@ from sbccli.engine.checks.model import Bench, check_truths, example_output
 from sbccli.engine.checks.premises import check_accept, check_truths_move, flat_prior_premise
 from sbccli.engine.checks.probes import Probes, halves
 from sbccli.engine.checks.quantities import all_cells, derived_truths, scored_cells
+from sbccli.engine.checks.settings import check_fit_settings
 from sbccli.engine.codec import fingerprint
 from sbccli.engine.datasets import Dataset
 from sbccli.engine.joint_log_lik import FromModel, FromSimulator, LogLikSource
@@ -38,7 +39,7 @@ def check_arm(
             f"({listing(interface.inputs)})",
             "give the simulated data the names of the model's `data` block",
         )
-    check_accept(experiment, source.data, params | observations, interface.inputs)
+    check_accept(experiment, source.data, params, observations, interface.inputs)
 
     bench = Bench(program, source.data, arm.fit.timeout)
     dataset, output = example_output(bench, probes)
@@ -49,6 +50,7 @@ def check_arm(
         frozenset(simulated.keys() & interface.inputs), reported, frozenset(interface.parameters.keys() - empty)
     )
     check_truths_move(experiment, bench, view, probes)
+    check_fit_settings(arm.fit, bench, dataset, experiment.places["fit"])
     comparison = _compare(experiment, bench, view, probes)
     log_lik, log_lik_note = _log_lik_source(experiment, bench, source.simulator, view, dataset)
 
@@ -68,7 +70,14 @@ def check_arm(
 
     stored = reported | interface.parameters.keys() | interface.transformed.keys()
     job = Job(
-        source, arm.name, Nuts(program, arm.fit), arm.fit.timeout, tuple(interface.inputs), frozenset(stored), log_lik
+        source,
+        arm.name,
+        Nuts(program, arm.fit),
+        arm.fit.timeout,
+        inputs=tuple(interface.inputs),
+        simulated=view.received | view.reported,
+        stored=frozenset(stored),
+        log_lik=log_lik,
     )
     settings = {name: value for name, value in vars(arm.fit).items() if name != "timeout"}
     log_lik_source = {FromSimulator: "simulator", FromModel: "model"}.get(type(log_lik), "none")
@@ -135,6 +144,11 @@ def _log_lik_source(
         return FromSimulator(density, view), "the simulator's density"
     except NoDensityError as error:
         reason = str(error)
+        if error.unknown is not None and error.unknown not in simulated and experiment.selection.wants(JOINT_LOG_LIK):
+            raise experiment.places["simulator"].error(
+                f"`log_lik` reads `{error.unknown}`, which is defined nowhere",
+                suggest(error.unknown, [*simulated, *bench.data.values]),
+            ) from None
     if variable not in program.interface.outputs:
         return None, f"{reason}, and {program.name} has no `{variable}`"
     if untrue := sorted(view.parameters - view.reported):

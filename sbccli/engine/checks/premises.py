@@ -12,15 +12,23 @@ from sbccli.experiment.data import Data
 from sbccli.experiment.spec import Experiment
 from sbccli.simulators.base import FitView
 from sbccli.stan.program import StanError
-from sbccli.values import Value, is_plain
+from sbccli.values import Value, Values, is_plain
 
 FAR = 1e100
 
 
-def check_accept(experiment: Experiment, data: Data, simulated: Collection[str], inputs: Collection[str]) -> None:
+def check_accept(
+    experiment: Experiment, data: Data, params: Values, observations: Values, inputs: Collection[str]
+) -> None:
     if experiment.accept is None:
         return
+    simulated = params | observations
     for name in experiment.accept.names:
+        if name in observations and experiment.flat_prior:
+            raise experiment.accept.where.error(
+                f"it reads `{name}`; with the fixed truth of `flat_prior`, selecting datasets fails a correct model",
+                "remove one of the two, or condition on covariates alone",
+            )
         if name in simulated and name not in inputs:
             raise experiment.accept.where.error(
                 f"it reads `{name}`, which the fit does not receive, so a correct model would look wrong",

@@ -1,0 +1,30 @@
+"""Settings of the fit that only the compiled model can judge."""
+
+from sbccli.engine.checks.model import Bench
+from sbccli.engine.datasets import Dataset
+from sbccli.errors import Location, listing, suggest
+from sbccli.experiment.spec import FitSpec
+from sbccli.fitters.chains import run_chain
+from sbccli.stan.program import StanError
+
+
+def check_fit_settings(fit: FitSpec, bench: Bench, dataset: Dataset, where: Location) -> None:
+    program, inits = bench.program, fit.inits if isinstance(fit.inits, dict) else {}
+    for name in inits:
+        # A saved draw also holds what is computed from the parameters, which Stan ignores.
+        if name not in program.interface.outputs and not name.endswith("__"):
+            parameters = program.interface.parameters
+            raise where.error(
+                f"`inits` has `{name}`, which {program.name} does not declare",
+                suggest(name, parameters, f"its parameters are {listing(parameters)}"),
+            )
+    if not inits and "inv_metric" not in fit.options:
+        return
+    options = {key: fit.options[key] for key in ("metric", "inv_metric") if key in fit.options}
+    try:
+        with bench.session(dataset) as session:
+            run_chain(session, 1, fit.inits, options | {"iter_warmup": 0, "iter_sampling": 1, "adapt_engaged": False})
+    except StanError as error:
+        for key, signs in (("inv_metric", ["metric"]), ("inits", ["stage=parameter initialization", "_free"])):
+            if any(sign in str(error) for sign in signs):
+                raise where.error(f"{program.name} cannot use `{key}`: {error}") from None
