@@ -11,9 +11,9 @@ CASES = {
     "schools": (500, 3, 3, 1.5),
     "regression": (500, 3, 3, 1.5),
     "glmm": (100, 1, 4, 1.5),
-    "ode": (60, 1, None, None),
+    "ode": (30, 1, None, None),
     "gp": (100, 1, None, None),
-    "wide": (40, 1, None, None),
+    "wide": (30, 1, None, None),
 }
 BASELINE_SETTINGS = "fit={chains: 1, iter_warmup: 1000, iter_sampling: 1000}"
 

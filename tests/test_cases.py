@@ -25,6 +25,7 @@ def test_scale_for_rate(project):
     assert run.code == 1
     assert run.summary.status["scale"] == "fail" and run.summary.diagnosis["scale"].startswith("sits too low")
     assert "the likelihood differs in how it depends on `scale`" in run.text
+    assert "falls as the truth rises" in run.summary.diagnosis["scale"]
     assert "refitted with four chains, which agree" in run.text
 
 

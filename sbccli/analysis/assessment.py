@@ -16,6 +16,12 @@ from sbccli.stats.power import Detectable, detectable
 from sbccli.stats.uniformity import normal_scores
 
 SECOND_OPINIONS = 5
+_NEXT_STEPS = {
+    "agrees": "The simulator's density equals the model's, so suspect the sampling or a computed quantity. "
+    "A borderline failure may be a false alarm: try another `--seed`.",
+    "skipped": "Next, compare the model with the simulator wherever the failed quantities appear: priors, bounds, "
+    "rates and scales, and Jacobians. If `joint_log_lik` is among the worst, start with the likelihood.",
+}
 
 
 class Verdict(StrEnum):
@@ -100,13 +106,15 @@ def assess(store: Store, record: RunRecord) -> Assessment:
 
 def notes(assessment: Assessment, store: Store) -> list[str]:
     """What a reader should know beside the verdict."""
-    found, worst = list(assessment.record.warnings), assessment.worst_simulations()
+    found, worst = [f"Warning: {text}" for text in assessment.record.warnings], assessment.worst_simulations()
     for job, health in enumerate(assessment.health):
         results, arm = health.results, health.results.arm
         rejected = any(row.results is results for row in assessment.failures)
-        texts = [f"The check before the fits found that {arm.density_note}."] if arm.density_check == "differs" else []
-        if rejected and arm.density_check == "agrees":
-            texts.append("The simulator's density equals the model's, so suspect the sampling or a computed quantity.")
+        texts = [f"Warning: {text}" for text in arm.warnings]
+        if arm.density_check == "differs":
+            texts.append(f"The check before the fits found that {arm.density_note}.")
+        elif rejected:
+            texts.append(_NEXT_STEPS[arm.density_check])
         texts += health.notes(passed=assessment.verdict is Verdict.PASS, rejected=rejected)
         if rejected and "flat_prior" in arm.premises:
             texts.append(

@@ -87,7 +87,7 @@ class Scorer:
             message = "; ".join(filter(None, [str(error), outcome.diagnostics.message]))
             return Scored(replace(outcome.diagnostics, status=Status.FAILED, message=message))
         return Scored(
-            outcome.diagnostics, layout.cells, _numbers(table[0], table[1:], self.tie_breaks.at(sim, layout.streams))
+            outcome.diagnostics, layout.cells, score_draws(table[0], table[1:], self.tie_breaks.at(sim, layout.streams))
         )
 
     def _truths_and_draws(self, simulated: Values, posterior: Values) -> Values:
@@ -119,7 +119,7 @@ class Scorer:
         return self.layouts[key]
 
 
-def _numbers(truth: Array, draws: Array, v: Array) -> Array:
+def score_draws(truth: Array, draws: Array, v: Array) -> Array:
     count, place = len(draws), position(draws, truth)
     with np.errstate(invalid="ignore", over="ignore"):
         moments = [draws.mean(axis=0), draws.std(axis=0, ddof=1), crps_of_draws(draws, truth)]

@@ -24,14 +24,15 @@ def check(file: ExperimentPath, n_sims: NSims = None, seed: Seed = None, setting
         show_columns(
             [
                 ("Model", f"{arm.model}, {arm.method.upper()}, effort {arm.effort}"),
+                ("Simulated data", ", ".join(arm.simulated_data)),
+                ("Fixed data", ", ".join(arm.fixed_data) or "none"),
                 ("Scored", scored or "nothing"),
                 (JOINT_LOG_LIK, log_lik_fact(arm)),
                 ("Densities", density_fact(arm)),
                 *arm.premises.items(),
             ]
         )
-    has_warnings = record.warnings or any(arm.density_check == "differs" for _, arm in record.arms())
-    out.print(f"{record.experiment} can run{', but see the warning above' if has_warnings else ''}.")
+    out.print(f"{record.experiment} can run{', but see the warning above' if record.all_warnings else ''}.")
 
 
 def checked_plan(file: ExperimentPath, settings: list[str]) -> "Plan":
@@ -40,9 +41,6 @@ def checked_plan(file: ExperimentPath, settings: list[str]) -> "Plan":
     from sbccli.report.terminal import say, warn
 
     plan = prepare(load_experiment(file, settings), say)
-    for text in (
-        *plan.record.warnings,
-        *(arm.density_note for _, arm in plan.record.arms() if arm.density_check == "differs"),
-    ):
+    for text in plan.record.all_warnings:
         warn(text)
     return plan

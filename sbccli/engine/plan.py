@@ -10,6 +10,7 @@ import scipy
 from sbccli import __version__
 from sbccli.engine.checks.arm import check_arm
 from sbccli.engine.checks.probes import Probes, check_use_of_rng
+from sbccli.engine.checks.wiring import check_overrides_are_used
 from sbccli.engine.codec import fingerprint
 from sbccli.engine.datasets import DatasetSource
 from sbccli.engine.inputs import snapshot
@@ -119,6 +120,7 @@ class _Planner:
             repr(experiment.accept.tree) if experiment.accept else None,
         )
         arms = [self.arm(scenario, arm, probes, datasets) for arm in scenario.arms]
+        check_overrides_are_used(experiment, scenario, list(self.programs.values()))
         if probes.failures:
             self.warnings.append(
                 f"the simulator sometimes fails, and those simulations are left out: {probes.failures[0]}"
@@ -151,7 +153,7 @@ class _Planner:
             program = self.compile(arm.model, optimise=optimise)
             context = fingerprint(FIT_REVISION, datasets, self.versions["cmdstan"])
             try:
-                job, record = check_arm(self.experiment, arm, program, probes, context)
+                job, record = check_arm(self.experiment, scenario, arm, program, probes, context)
             except StanError as error:
                 crash = error
                 continue

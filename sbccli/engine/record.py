@@ -16,8 +16,9 @@ class ArmRecord:
     effort: str
     draws: int
     optimisation: str
-    inputs: list[str]
-    """The names that reach the fit as data, and so are never scored."""
+    simulated_data: list[str]
+    fixed_data: list[str]
+    warnings: list[str]
     quantities: list[str]
     """The cells scored in the first simulation; where sizes are random, later ones may have others."""
     log_lik_source: str
@@ -71,6 +72,11 @@ class RunRecord:
 
     def arms(self) -> Iterator[tuple[ScenarioRecord, ArmRecord]]:
         return ((scenario, arm) for scenario in self.scenarios for arm in scenario.arms)
+
+    @property
+    def all_warnings(self) -> list[str]:
+        of_arms = [[*arm.warnings, *[arm.density_note] * (arm.density_check == "differs")] for _, arm in self.arms()]
+        return [*self.warnings, *(text for texts in of_arms for text in texts)]
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "RunRecord":

@@ -30,6 +30,7 @@ class NotNumbers:
 class Data:
     values: Values = field(default_factory=dict)
     others: dict[str, NotNumbers] = field(default_factory=dict)
+    added_by_options: dict[str, Location] = field(default_factory=dict)
 
     def set(self, name: str, raw: Any, where: Location) -> None:
         self.values.pop(name, None)

@@ -47,8 +47,8 @@ def read_yaml(text: str, file: str) -> Document:
         return Document(reader.document(), file, reader.places)
     except yaml.MarkedYAMLError as error:
         lines = text.splitlines() or [""]
-        # An unclosed bracket is noticed lines later, so name the line that opened it.
-        mark = error.context_mark if "flow" in (error.context or "") else error.problem_mark
+        # An unclosed bracket or a missing colon is noticed lines later, so name the line that opened it.
+        mark = error.context_mark if re.search("flow|simple key", error.context or "") else error.problem_mark
         number = min(mark.line if mark else 0, len(lines) - 1)
         raise Location(file, number + 1).error(
             f"YAML cannot read `{lines[number].strip()[:80]}`: {error.problem}", _syntax_fix(lines[number])

@@ -74,6 +74,8 @@ def _data(keys: ExperimentFile, references: References) -> Data:
                 where = document.at(*key, name)
                 if not re.fullmatch(NAME, name):
                     raise where.error("this is not a name", "write `name: value`, with a space after the colon")
+                if where.file == "--set" and raw is not None and name not in data.values | data.others:
+                    data.added_by_options[name] = where
                 data.set(name, raw, where)
         else:
             raise document.at(*key).error("this must be a mapping, a .json or .csv path, or a list of these")

@@ -12,7 +12,11 @@ def merged(base: Any, override: Any) -> Any:
     if not isinstance(override, dict):
         return override
     result = dict(base) if isinstance(base, dict) else {}
-    for key, value in override.items():
+    for written, value in override.items():
+        # A simulator's entry is known by its name: `z` means `z[J]`, and `z[K]` takes its place.
+        key = next((old for old in result if old.partition("[")[0] == written.partition("[")[0]), written)
+        if "[" in written and key != written and value is not None:
+            result, key = {written if old == key else old: kept for old, kept in result.items()}, written
         if value is None:
             result.pop(key, None)
         else:

@@ -31,6 +31,10 @@ class SimulatorSpec:
     python: SourceFile | None = None
     stan: StanSource | None = None
 
+    @property
+    def entries(self) -> tuple[Entry, ...]:
+        return (*self.covariates, *self.prior, *self.likelihood)
+
 
 @dataclass(frozen=True)
 class FitSpec:

@@ -26,18 +26,22 @@ def make_list(*items: Array) -> Array:
     return np.stack(same_batch(*items), axis=1)
 
 
-def index(target: Array, indices: Sequence[Array]) -> Array:
+def index(target: Array, indices: Sequence[Array], name: str = "the array") -> Array:
     """1-based. As in Stan, several lists of indices select their cross product."""
     if len(indices) > target.ndim - 1:
-        raise ExpressionError(f"{len(indices)} indices are too many for {describe(target)}")
+        raise ExpressionError(f"{len(indices)} indices are too many for {name}, {describe(target)}")
+    whole = describe(target)
     if any(len(chosen) > 1 for chosen in indices):
         rows = zip(*same_batch(target, *indices), strict=True)
-        return np.concatenate([index(row[None], [chosen[None] for chosen in rest]) for row, *rest in rows])
+        return np.concatenate([index(row[None], [chosen[None] for chosen in rest], name) for row, *rest in rows])
     for axis, batched in reversed(list(enumerate(indices, 1))):
         chosen, length = whole_numbers(batched, "an index")[0], target.shape[axis]
         if chosen.size and (chosen.min() < 1 or chosen.max() > length):
             outside = chosen.min() if chosen.min() < 1 else chosen.max()
-            raise ExpressionError(f"index {outside} is outside 1..{length}", "indices start at 1, as in Stan")
+            raise ExpressionError(
+                f"index {outside} is outside 1..{length} in {name}, which has {whole}",
+                "indices start at 1, as in Stan" if outside < 1 else "",
+            )
         target = np.take(target, chosen - 1, axis=axis)
     return target
 

@@ -78,8 +78,9 @@ def evaluate(node: Node, scope: Scope) -> Array:
             return scope[node.name]
         case Index():
             target = evaluate(node.target, scope)
+            indices = [_indices(part, target, axis, scope) for axis, part in enumerate(node.indices, 1)]
             return arrays.index(
-                target, [_indices(part, target, axis, scope) for axis, part in enumerate(node.indices, 1)]
+                target, indices, f"`{node.target.name}`" if isinstance(node.target, Name) else "the array"
             )
     assert isinstance(node, Call)
     arguments = [evaluate(argument, scope) for argument in node.arguments]

@@ -91,7 +91,7 @@ class FitProgress:
             self.task = self.bar.add_task("", total=total, completed=done)
             self.bar.start()
         elif done < total:
-            say(f"Fitting {total - done:,} datasets")
+            say(f"Fitting {total - done:,} dataset{'s' * (total - done > 1)}")
 
     def advance(self, sim: int, problem: str | None) -> None:
         self.done += 1

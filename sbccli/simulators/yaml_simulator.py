@@ -21,7 +21,7 @@ CELLS_AT_ONCE = 500_000
 class YamlSimulator:
     def __init__(self, spec: SimulatorSpec, data: Data) -> None:
         self.spec = spec
-        self.entries = (*spec.covariates, *spec.prior, *spec.likelihood)
+        self.entries = spec.entries
         _check_names(self.entries, data)
         read = {name for entry in self.entries for name in entry.names}
         self.data = batch_of_one({name: value for name, value in data.values.items() if name in read})

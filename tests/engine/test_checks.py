@@ -46,6 +46,8 @@ def arm(plan):
         (["fit.inits={sigma: -1}"], "cannot use `inits`"),
         (["fit.inv_metric=[1, 1, 1]"], "cannot use `inv_metric`"),
         (["fit={chains: 2, chain_ids: [1, 1, 2]}"], "2 different positive ids"),
+        (["data.n=20"], "--set: data.n: nothing reads this.*\n.*`N`"),
+        (["derived.d=log(mu + 0.5)"], "NaN"),
         (["accept=y > 0"], "not one yes or no"),
         (["accept=mean(y)"], "not one yes or no"),
         (["accept=mean(yy) > 0"], "did you mean `y`"),
@@ -63,6 +65,26 @@ def arm(plan):
 def test_refusals(project, settings, message):
     with pytest.raises(InputError, match=message):
         project.plan(NORMAL, *settings)
+
+
+def test_fixed_data_cannot_stand_in_for_a_misspelt_outcome(project):
+    text = f"""
+        model: {CASES / "schools.stan"}
+        data: {{J: 2, y: [28, 8]}}
+        simulator:
+          prior: {{mu: "normal(0, 5)", tau: half_normal(5), "z[J]": "normal(0, 1)"}}
+          likelihood:
+            sigma[J]: gamma(10, 1)
+            outcome: normal(mu + tau * z, sigma)
+    """
+    with pytest.raises(InputError, match=r"outcome: nothing uses the simulated `outcome`, while .* a fixed `y`"):
+        project.plan(text)
+    assert arm(project.plan(text.replace("outcome", "_outcome"))).fixed_data == ["J", "y"]
+
+
+def test_a_model_that_cannot_be_evaluated_is_named(project):
+    (warning,) = arm(project.plan(NORMAL, "data.fail_above=-.inf")).warnings
+    assert "expect fits to fail" in warning and "y[1] is too large" in warning
 
 
 def test_a_syntax_error_in_the_model_is_stans_message(project):

@@ -79,6 +79,7 @@ def test_scalars_follow_yaml_1_2(load):
         ("exclude: [beta[2]]", r"e.yaml:7: .*\nFix: put quotes"),
         ("exclude: [*_raw]", r"e.yaml:7: .*\nFix: put quotes"),
         ("accept: !any(y)", "quotes"),
+        ("derived:\n  a: 1\n  b ~ 2\n  c: 3", "e.yaml:9: .*\nFix: write `name: distribution"),
         ("fit:\n\tdraws: 5", "e.yaml:8: .*\n.*not tabs"),
         ("data: dta.json", "e.yaml:7: data: there is no file"),
         ("data: m.stan", "neither a .json nor a .csv"),
@@ -190,6 +191,13 @@ def test_brackets_in_globs_are_literal(selection, expected):
 def test_overrides_merge_mappings_keep_order_and_replace_lists():
     result = merged({"a": {"x": 1, "y": [1, 2]}, "b": 2, "c": 3}, {"c": 4, "a": {"y": [3]}, "b": None})
     assert list(result.items()) == [("a", {"x": 1, "y": [3]}), ("c", 4)]
+
+
+def test_an_entry_is_overridden_by_its_name():
+    entries = {"z[J]": "a", "y": "b"}
+    assert list(merged(entries, {"z": "c"}).items()) == [("z[J]", "c"), ("y", "b")]
+    assert list(merged(entries, {"z[K]": "c"}).items()) == [("z[K]", "c"), ("y", "b")]
+    assert merged(entries, {"z": None}) == {"y": "b"}
 
 
 @given(

@@ -10,6 +10,7 @@ from sbccli.engine.checks.premises import check_accept, check_truths_move, flat_
 from sbccli.engine.checks.probes import Probes, halves
 from sbccli.engine.checks.quantities import all_cells, derived_truths, scored_cells
 from sbccli.engine.checks.settings import check_fit_settings
+from sbccli.engine.checks.wiring import check_wiring
 from sbccli.engine.codec import fingerprint
 from sbccli.engine.datasets import Dataset
 from sbccli.engine.joint_log_lik import FromModel, FromSimulator, LogLikSource
@@ -17,32 +18,27 @@ from sbccli.engine.record import ArmRecord
 from sbccli.engine.simulation import Job
 from sbccli.errors import InputError, SimulationError, listing, suggest
 from sbccli.experiment.selection import JOINT_LOG_LIK
-from sbccli.experiment.spec import Arm, Experiment
+from sbccli.experiment.spec import Arm, Experiment, Scenario
 from sbccli.fitters.nuts import Nuts
 from sbccli.simulators.base import FitView, NoDensityError, Simulator
 from sbccli.stan.program import Program
 from sbccli.values import after_truth, leaves
 
 TRUTHS_COMPARED = 4
+TRUTHS_DERIVED = 10
 
 
 def check_arm(
-    experiment: Experiment, arm: Arm, program: Program, probes: Probes, context: str
+    experiment: Experiment, scenario: Scenario, arm: Arm, program: Program, probes: Probes, context: str
 ) -> tuple[Job, ArmRecord]:
     """`context` is the fingerprint of all else that the fits depend on. Raises StanError if the executable crashes."""
     source, interface = probes.source, program.interface
     params, observations = next(halves(source))
-    source.data.require_numbers(interface.inputs.keys() - (params | observations).keys())
-    if not observations.keys() & interface.inputs.keys():
-        raise experiment.places["simulator"].error(
-            f"nothing that the likelihood simulates ({listing(observations)}) is data of {program.name} "
-            f"({listing(interface.inputs)})",
-            "give the simulated data the names of the model's `data` block",
-        )
+    warnings = check_wiring(experiment, scenario, program, params, observations)
     check_accept(experiment, source.data, params, observations, interface.inputs)
 
     bench = Bench(program, source.data, arm.fit.timeout)
-    dataset, output = example_output(bench, probes)
+    dataset, output = example_output(bench, probes, warnings)
     simulated = dataset.values
     reported = check_truths(experiment, program, simulated, output)
     empty = {name for name in interface.parameters if output is not None and name not in output}
@@ -55,7 +51,10 @@ def check_arm(
     log_lik, log_lik_note = _log_lik_source(experiment, bench, source.simulator, view, dataset)
 
     truths = {name: simulated[name] for name in interface.outputs if name in reported}
-    truths |= derived_truths(experiment, source.data, view, simulated, interface.outputs | interface.inputs)
+    taken = interface.outputs | interface.inputs
+    truths |= derived_truths(experiment, source.data, view, simulated, taken)
+    for other in probes.first(TRUTHS_DERIVED if experiment.derived else 0):
+        derived_truths(experiment, source.data, view, other.values, taken)
     candidates = all_cells(truths) + ([JOINT_LOG_LIK] if log_lik else [])
     others = [
         *interface.outputs,
@@ -92,7 +91,9 @@ def check_arm(
         effort=arm.fit.effort,
         draws=arm.fit.draws,
         optimisation=program.optimisation,
-        inputs=list(interface.inputs),
+        simulated_data=[name for name in interface.inputs if name in simulated],
+        fixed_data=[name for name in interface.inputs if name not in simulated],
+        warnings=warnings,
         quantities=cells,
         log_lik_source=log_lik_source,
         log_lik_note=log_lik_note,
@@ -150,7 +151,7 @@ def _log_lik_source(
                 suggest(error.unknown, [*simulated, *bench.data.values]),
             ) from None
     if variable not in program.interface.outputs:
-        return None, f"{reason}, and {program.name} has no `{variable}`"
+        return None, f"{reason}, and {program.name} has no `{variable}` in its generated quantities"
     if untrue := sorted(view.parameters - view.reported):
         return None, f"{reason}, and the model's `{variable}` would need a truth for {listing(untrue)}"
     note = f"the sum of `{variable}` in {program.name}, which shares the model's slips ({reason})"

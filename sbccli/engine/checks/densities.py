@@ -74,7 +74,8 @@ def compare_densities(
         at_start = gap(base, start)
         changes = [gap(base, point).minus(at_start) for point in others]
     except StanError as error:
-        return Comparison("differs", f"{bench.program.name} rejects a truth that the simulator drew: {error}")
+        hint = "; give the simulator the bounds declared there, as `half_normal` does" if "_free" in str(error) else ""
+        return Comparison("differs", f"{bench.program.name} rejects a truth that the simulator drew: {error}{hint}")
     if all(math.isnan(change.value) for change in changes):
         return Comparison("skipped", "the truths tried were impossible for the same data")
     if not any(change.is_not_zero for change in changes):

@@ -41,9 +41,9 @@ class Bench:
             raise StanError("one evaluation of the model did not end in time") from None
 
 
-def example_output(bench: Bench, probes: Probes) -> tuple[Dataset, Values | None]:
+def example_output(bench: Bench, probes: Probes, warnings: list[str]) -> tuple[Dataset, Values | None]:
     """What the model reports for some dataset; None if it never gets that far, which the fits will then show."""
-    faults = []
+    faults, first_error = [], ""
     for dataset in probes.first(DATASETS_TO_START):
         for start in (None, dataset.values):
             try:
@@ -59,10 +59,14 @@ def example_output(bench: Bench, probes: Probes) -> tuple[Dataset, Values | None
                     break
                 if mismatch := _SHAPE_MISMATCH.search(str(error)):
                     raise _shape_error(bench.program, *_shapes(mismatch)) from None
+                first_error = first_error or str(error)
                 if "did not end" in str(error):
                     return dataset, None
     if len(faults) == DATASETS_TO_START:
         raise faults[0]
+    warnings.append(
+        f"{bench.program.name} cannot be evaluated on the first datasets, so expect fits to fail: {first_error}"
+    )
     return probes.first(1)[0], None
 
 
@@ -95,7 +99,9 @@ def _data_error(message: str, bench: Bench, dataset: Dataset) -> InputError:
         return where.error(
             f"{model} declares the data `{name}` with {describe_shape(declared)}, "
             f"but {giver} gives {describe_shape(found)}",
-            f"in a YAML simulator, the size goes on the left, as in `{name}[N]:`" if name in dataset.values else "",
+            f"in a YAML simulator, the size goes on the left, as in `{name}[N]:`"
+            if name in dataset.values and not found
+            else "",
         )
     return where.error(f"{model} refuses the data: {message.replace('sbc_model_namespace::sbc_model: ', '')}")
 
@@ -103,7 +109,7 @@ def _data_error(message: str, bench: Bench, dataset: Dataset) -> InputError:
 def _shape_error(program: Program, name: str, reported: tuple[int, ...], true: tuple[int, ...]) -> InputError:
     return program.source.where.error(
         f"`{name}` is {describe_shape(reported)} in {program.name}, but {describe_shape(true)} in the simulator",
-        f"make them agree; in a YAML simulator, the size goes on the left, as in `{name}[K]:`",
+        "make them agree" + ("" if true else f"; in a YAML simulator, a size goes on the left, as in `{name}[K]:`"),
     )
 
 
