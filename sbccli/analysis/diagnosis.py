@@ -65,8 +65,8 @@ def _runs_against_truth(series: Series) -> bool:
     """A calibrated posterior's mean never has a negative covariance with the truth."""
     if len(series.pit) < 10 or not (series.truth.max() > series.truth.min() and series.mean.max() > series.mean.min()):
         return False
-    ranks = [np.searchsorted(np.sort(values), values) for values in (series.truth, series.mean)]
-    return bool(np.corrcoef(*ranks)[0, 1] < -(STANDARD_ERRORS + 1) / math.sqrt(len(series.pit)))
+    truth, mean = (np.searchsorted(np.sort(values), values) for values in (series.truth, series.mean))
+    return bool(np.corrcoef(truth, mean)[0, 1] < -(STANDARD_ERRORS + 1) / math.sqrt(len(series.pit)))
 
 
 def _rounded(size: float) -> str:

@@ -51,7 +51,7 @@ def main() -> None:
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ.setdefault(variable, "1")
     # Imports make many objects and no garbage; looking for some, then and at exit, costs a tenth of a short run.
-    gc.set_threshold(100_000)
+    gc.set_threshold(20_000)
     with handled_by(signal.default_int_handler):
         code, message = _run()
     gc.freeze()

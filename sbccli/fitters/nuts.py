@@ -20,14 +20,14 @@ from sbccli.stats.thinning import Mixing, is_enough, kept_rows, mixing
 from sbccli.values import Values
 
 STAN_TREEDEPTH = 10
-PILOT_DATASETS = 5
+PILOT_DATASETS = 4
 COLD_WARMUP = {"iter_warmup": 200}
 # The pilot's metric makes a short warm-up enough. Stan's own split of it leaves too little for the step size.
 # The metric must wait until the chain has arrived: at 10 iterations, a model of 1,000 parameters ran 3 times slower.
-PILOTED_WARMUP = {"iter_warmup": 110, "adapt_init_phase": 50, "adapt_metric_window": 40, "adapt_step_size": 20}
+PILOTED_WARMUP = {"iter_warmup": 120, "adapt_init_phase": 45, "adapt_metric_window": 35, "adapt_step_size": 40}
 CAREFUL_WARMUP = {"iter_warmup": 1000, "adapt_delta": 0.95}
 FIRST_DRAWS_PER_KEPT = 4
-MOST_GROWTH = 1.5
+MOST_GROWTH = 1.25
 # Each attempt numbers its stretches from here, so that no two share a random stream.
 FIRST_ID_OF_REDO = 1001
 

@@ -20,8 +20,11 @@ from sbccli.stan.toolchain import Say, Toolchain, cache_folder, locked
 
 # stanc's optimiser saves about a third of the time, but has broken valid programs before.
 OPTIMISATIONS = ("O1", "O0")
-# None of these changes a result or ties the build to a processor. They come last, so they beat conda's -O2 and -fPIC.
+# These come last, so they beat conda's -O2 and -fPIC, and they give the same numbers on every processor. AVX would be
+# faster still, but corrupts memory: Eigen's code for it gets mixed with the SSE code in CmdStan's prebuilt main.o.
 CXX_FLAGS = "-O3 -fno-math-errno -fno-trapping-math -fno-stack-protector -fPIE"
+if platform.machine() == "x86_64":
+    CXX_FLAGS += " -msse4.2 -mtune=generic"
 _BUILD_VARIABLES = ("CXX", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
 
 

@@ -3,6 +3,7 @@
 import os
 import random
 import resource
+import shutil
 import signal
 import sqlite3
 import time
@@ -10,6 +11,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,7 +19,7 @@ from hypothesis.extra import numpy as np_st
 
 from sbccli.engine.codec import decode, encode
 from sbccli.values import as_value, same_value
-from tests.support import CASES, NORMAL, PYTHON_SIMULATOR, SWITCHBOARD, wait_until
+from tests.support import CASES, NORMAL, PYTHON_SIMULATOR, ROOT, SWITCHBOARD, wait_until
 
 WITH_PYTHON = SWITCHBOARD + "simulator: {python: sim.py}\n"
 
@@ -150,7 +152,7 @@ def test_a_stan_process_that_is_killed_from_outside_changes_nothing(project):
     def kill_stan():
         for pid in project.processes():
             with suppress(OSError):
-                if b"num_warmup=110" in Path(f"/proc/{pid}/cmdline").read_bytes():
+                if b"num_warmup=120" in Path(f"/proc/{pid}/cmdline").read_bytes():
                     os.kill(pid, signal.SIGTERM)
                     return True
 
@@ -251,3 +253,12 @@ plain_arrays = np_st.arrays(
 def test_values_survive_the_store(raw):
     value = as_value(raw)
     assert same_value(decode(encode({"x": value}))["x"], value)
+
+
+@pytest.mark.parametrize("store", sorted((ROOT / "tests" / "stores").glob("*.sqlite")), ids=lambda path: path.stem)
+def test_a_store_of_each_format_opens_whole(project, store):
+    (project.folder / "out").mkdir()
+    shutil.copy(store, project.folder / "out" / "store.sqlite")
+    run = project.sbc("report", "out", "--no-plots")
+    assert run.code == 0
+    pd.testing.assert_frame_equal(run.table("pit"), pd.read_csv(store.with_suffix(".pit.csv")))
