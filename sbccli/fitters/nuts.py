@@ -22,8 +22,8 @@ from sbccli.values import Values
 STAN_TREEDEPTH = 10
 PILOT_DATASETS = 4
 COLD_WARMUP = {"iter_warmup": 200}
-# The pilot's metric makes a short warm-up enough. Stan's own split of it leaves too little for the step size.
-# The metric must wait until the chain has arrived: at 10 iterations, a model of 1,000 parameters ran 3 times slower.
+# The pilot's metric makes a short warm-up enough, but not in Stan's own split of it. A metric learnt before the chain
+# has arrived makes wide models several times slower, and a hurried step size causes divergences.
 PILOTED_WARMUP = {"iter_warmup": 120, "adapt_init_phase": 45, "adapt_metric_window": 35, "adapt_step_size": 40}
 CAREFUL_WARMUP = {"iter_warmup": 1000, "adapt_delta": 0.95}
 FIRST_DRAWS_PER_KEPT = 4
@@ -83,7 +83,8 @@ class Nuts:
 
     @contextmanager
     def _session(self, request: Request) -> Iterator[Session]:
-        with self.program.session(request.data, request.seed, time.monotonic() + self.spec.timeout) as session:
+        wanted = {"energy__", *self.program.interface.parameters, *request.wanted}
+        with self.program.session(request.data, request.seed, time.monotonic() + self.spec.timeout, wanted) as session:
             yield session
 
     def _guarded(self, attempt: Callable[[Session, Request], Fit], request: Request) -> Fit:
@@ -102,7 +103,7 @@ class Nuts:
 
     def _auto(self, session: Session, request: Request) -> Fit:
         warmup = PILOTED_WARMUP | request.tuning if request.tuning else COLD_WARMUP
-        if self.spec.options.keys() & set(ADAPTATION) - {"adapt_delta"}:
+        if any(key in self.spec.options for key in ADAPTATION if key != "adapt_delta"):
             # The user's windows were chosen for a warm-up of the usual length.
             warmup = {"iter_warmup": STAN_ITERATIONS}
         try:

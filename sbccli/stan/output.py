@@ -37,7 +37,7 @@ class Output:
         """At least the first `width` columns."""
         lines = self.rows if rows is None else [self.rows[row] for row in rows]
         columns = self.header.count(b",") + 1
-        if 2 * width < columns:
+        if self.is_mostly_beyond(width):
             lines, columns = (
                 [b",".join(line[: width * LONGEST_NUMBER].split(b",", width)[:width]) for line in lines],
                 width,
@@ -48,6 +48,10 @@ class Output:
             text = text.replace(b"-nan", b"nan").replace(b"nan", b"NaN").replace(b"inf", b"Infinity")
         numbers = from_json(text)
         return np.fromiter(numbers, float, len(numbers)).reshape(len(lines), columns)
+
+    def is_mostly_beyond(self, width: int) -> bool:
+        """Whether cutting rows after so many columns is worth its cost."""
+        return 2 * width <= self.header.count(b",")
 
     def width_for(self, names: Collection[str]) -> int:
         return max((self.variables[name].end_idx for name in names if name in self.variables), default=1)
@@ -65,7 +69,13 @@ def first_draw(draws: Array) -> Any:
     return draws[0] if draws.dtype == object else draws[0, ...]
 
 
-def read_output(path: Path) -> Output:
-    """A last line that lacks its line end was cut short, and is left out."""
-    lines = [line for line in path.read_bytes().split(b"\n")[:-1] if line and line[:1] != b"#"]
-    return Output(lines[0] if lines else b"", lines[1:])
+def read_output(path: Path, wanted: Collection[str] | None = None) -> Output:
+    """Rows are cut somewhere after the `wanted` variables, since generated quantities can run to gigabytes."""
+    with path.open("rb", buffering=2**20) as file:
+        # A last line without its line end was cut short.
+        lines = (line[:-1] for line in file if line[:1] not in b"#\n" and line[-1:] == b"\n")
+        output = Output(next(lines, b""), [])
+        width = None if wanted is None or not output.header else output.width_for(wanted)
+        longest = width * LONGEST_NUMBER if width and output.is_mostly_beyond(width) else None
+        output.rows.extend(line[:longest] for line in lines)
+    return output

@@ -3,7 +3,7 @@
 import errno
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -68,10 +68,12 @@ class Program:
         return self.source.file.path.name
 
     @contextmanager
-    def session(self, data: Mapping[str, Value], seed: int, deadline: float) -> Iterator["Session"]:
+    def session(
+        self, data: Mapping[str, Value], seed: int, deadline: float, wanted: Collection[str] | None = None
+    ) -> Iterator["Session"]:
         """Runs on one dataset, in a scratch folder that is gone afterwards."""
         with TemporaryDirectory(prefix="sbc-") as folder:
-            session = Session(self, Path(folder), seed, deadline)
+            session = Session(self, Path(folder), seed, deadline, wanted)
             session.write("data.json", as_declared(data, self.interface.inputs))
             yield session
 
@@ -110,6 +112,8 @@ class Session:
     folder: Path
     seed: int
     deadline: float
+    wanted: Collection[str] | None = None
+    """The variables that will be read from the output; None for all."""
 
     def write(self, name: str, values: Mapping[str, Value]) -> str:
         (self.folder / name).write_bytes(to_json(process_dictionary(values), inf_nan_mode="constants"))
@@ -122,10 +126,11 @@ class Session:
         path = self.folder / "output.csv"
         path.unlink(missing_ok=True)
         finished = run_process(command, self.folder, deadline=self.deadline, environment=_environment())
-        output = read_output(path) if not finished.code and path.exists() else None
+        output = read_output(path, self.wanted) if not finished.code and path.exists() else None
         if output is not None and len(output.rows) == rows:
             return output, finished.console
-        if shutil.disk_usage(self.folder).free < NEARLY_FULL:
+        # CmdStan does not notice when its writes fail, and a quota does not show in the free space.
+        if output is not None or shutil.disk_usage(self.folder).free < NEARLY_FULL:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.folder.parent))
         raise StanError(failure_message(finished), crashed=finished.code < 0)
 

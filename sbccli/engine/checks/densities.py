@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sbccli.engine.checks.model import Bench
+from sbccli.engine.checks.model import Bench, SlowProbeError
 from sbccli.engine.datasets import Dataset
 from sbccli.errors import listing
 from sbccli.simulators.base import Density, FitView
@@ -73,6 +73,8 @@ def compare_densities(
     try:
         at_start = gap(base, start)
         changes = [gap(base, point).minus(at_start) for point in others]
+    except SlowProbeError as error:
+        return Comparison("skipped", str(error))
     except StanError as error:
         hint = "; give the simulator the bounds declared there, as `half_normal` does" if "_free" in str(error) else ""
         return Comparison("differs", f"{bench.program.name} rejects a truth that the simulator drew: {error}{hint}")

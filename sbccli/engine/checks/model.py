@@ -18,9 +18,13 @@ from sbccli.values import Array, Value, Values, cells_of, describe_shape, leaves
 
 DATASETS_TO_START = 3
 DATASETS_TO_MOVE = 30
-LONGEST_PROBE = 60.0
+SHORTEST_PROBE, LONGEST_PROBE = 2.0, 60.0
 _SHAPE_MISMATCH = re.compile(r"variable name=([^;]+);.*dims declared=\(([0-9,]*)\); dims found=\(([0-9,]*)\)")
 _DATA_FAULT = re.compile(r"stage=data initialization|sbc_model_namespace::sbc_model: |rror in JSON parsing")
+
+
+class SlowProbeError(StanError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -33,12 +37,12 @@ class Bench:
 
     @contextmanager
     def session(self, dataset: Dataset) -> Iterator[Session]:
-        deadline = time.monotonic() + min(self.timeout, LONGEST_PROBE)
+        deadline = time.monotonic() + min(max(self.timeout, SHORTEST_PROBE), LONGEST_PROBE)
         try:
             with self.program.session(self.data.values | dataset.values, 1, deadline) as session:
                 yield session
         except TimeLimitError:
-            raise StanError("one evaluation of the model did not end in time") from None
+            raise SlowProbeError("one evaluation of the model did not end in time") from None
 
 
 def example_output(bench: Bench, probes: Probes, warnings: list[str]) -> tuple[Dataset, Values | None]:
@@ -60,7 +64,7 @@ def example_output(bench: Bench, probes: Probes, warnings: list[str]) -> tuple[D
                 if mismatch := _SHAPE_MISMATCH.search(str(error)):
                     raise _shape_error(bench.program, *_shapes(mismatch)) from None
                 first_error = first_error or str(error)
-                if "did not end" in str(error):
+                if isinstance(error, SlowProbeError):
                     return dataset, None
     if len(faults) == DATASETS_TO_START:
         raise faults[0]
