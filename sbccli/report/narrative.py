@@ -67,8 +67,10 @@ def _power(detectable: Detectable) -> str:
         faults.append(f"too wide by {detectable.too_wide:.2f}x")
     if not faults:
         return f"This run is too small to catch a fault of any size with {POWER:.0%} power. Raise `n_sims`."
-    caught = ", or ".join(faults)
-    return f"With {POWER:.0%} power, this run would have caught a posterior {caught}. More `n_sims` catch more."
+    return (
+        f"With {POWER:.0%} power, this run would have caught a posterior {', or '.join(faults)}. "
+        "Raise `n_sims` to catch smaller faults."
+    )
 
 
 def log_lik_fact(arm: ArmRecord) -> str:
