@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 
 import numpy as np
 
@@ -50,12 +51,7 @@ class Assessment:
     def tested(self) -> list[Row]:
         return [row for row in self.rows if row.is_tested]
 
-    def label(self, results: ArmResults) -> str:
-        """What tells an arm from the others; nothing if it is alone."""
-        scenarios = self.record.scenarios
-        parts = [results.scenario] * (len(scenarios) > 1) + [results.arm.name] * (len(scenarios[0].arms) > 1)
-        return " / ".join(parts)
-
+    @cached_property
     def worst_simulations(self) -> dict[int, list[int]]:
         """For each failed arm whose fits were single chains, those in which its failed quantities are furthest out."""
         worst = {}
@@ -74,12 +70,18 @@ class Assessment:
         return worst
 
 
+def arm_label(record: RunRecord, results: ArmResults) -> str:
+    """What tells an arm from the others; nothing if it is alone."""
+    scenarios = record.scenarios
+    parts = [results.scenario] * (len(scenarios) > 1) + [results.arm.name] * (len(scenarios[0].arms) > 1)
+    return " / ".join(parts)
+
+
 def assess(store: Store, record: RunRecord) -> Assessment:
     arms = [collect(store, record, scenario, arm) for scenario, arm in record.arms()]
     rows = calibrate(record, arms)
     health = [Health.of(results) for results in arms]
     tested = [row for row in rows if row.is_tested]
-    draft = Assessment(record, Verdict.PASS, rows, health, [], None)
 
     obstacles = []
     for arm in health:
@@ -88,11 +90,11 @@ def assess(store: Store, record: RunRecord) -> Assessment:
             found.append(
                 "Nothing was ranked: every quantity is constant or left out. Check `quantities` and `exclude`."
             )
-        obstacles += [_labelled(draft.label(arm.results), text) for text in found]
+        obstacles += [_labelled(arm_label(record, arm.results), text) for text in found]
 
     if any(len(results.fits) < record.last_sim for results in arms):
         verdict = Verdict.INTERRUPTED
-    elif draft.failures:
+    elif any(row.status == "fail" for row in tested):
         verdict = Verdict.FAIL
     else:
         verdict = Verdict.INCONCLUSIVE if obstacles else Verdict.PASS
@@ -106,7 +108,7 @@ def assess(store: Store, record: RunRecord) -> Assessment:
 
 def notes(assessment: Assessment, store: Store) -> list[str]:
     """What a reader should know beside the verdict."""
-    found, worst = [f"Warning: {text}" for text in assessment.record.warnings], assessment.worst_simulations()
+    found, worst = [f"Warning: {text}" for text in assessment.record.warnings], assessment.worst_simulations
     for job, health in enumerate(assessment.health):
         results, arm = health.results, health.results.arm
         rejected = any(row.results is results for row in assessment.failures)
@@ -124,7 +126,7 @@ def notes(assessment: Assessment, store: Store) -> list[str]:
         rhats = [opinions[str(sim)]["rhat"] for sim in worst.get(job, []) if str(sim) in opinions]
         if rhats := [rhat for rhat in rhats if not math.isnan(rhat)]:
             texts.append(second_opinion_note(rhats))
-        found += [_labelled(assessment.label(results), text) for text in texts]
+        found += [_labelled(arm_label(assessment.record, results), text) for text in texts]
     return found
 
 

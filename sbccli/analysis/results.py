@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sbccli.analysis.scoring import FIELDS, Scorer
+from sbccli.analysis.scoring import Scorer
 from sbccli.engine.record import ArmRecord, RunRecord, ScenarioRecord
 from sbccli.engine.store import Store
 from sbccli.fitters.base import Diagnostics
@@ -21,7 +21,7 @@ class FitRow(NamedTuple):
 
 
 class Series(NamedTuple):
-    """One quantity over the simulations that ranked it. The fields after `sim` are FIELDS."""
+    """One quantity over the simulations that ranked it. The fields after `sim` are the rows of `score_draws`."""
 
     sim: Array
     truth: Array
@@ -38,6 +38,9 @@ class Series(NamedTuple):
         """NaN where the draws have no spread."""
         with np.errstate(all="ignore"):
             return np.where((self.sd > 0) & (self.is_tied == 0), (self.truth - self.mean) / self.sd, np.nan)
+
+
+FIELDS = Series._fields[1:]
 
 
 @dataclass(frozen=True)

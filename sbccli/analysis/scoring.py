@@ -17,14 +17,12 @@ from sbccli.stats.crps import crps_of_draws
 from sbccli.stats.pit import pit_from_position, position, rank_from_position
 from sbccli.values import Array, Values, after_truth, cell_columns, cell_names, leaves
 
-FIELDS = ("truth", "rank", "max_rank", "pit", "mean", "sd", "crps", "is_tied")
-
 
 class Scored(NamedTuple):
     diagnostics: Diagnostics
     cells: tuple[str, ...] = ()
     numbers: Array | None = None
-    """One row for each of FIELDS, one column for each cell."""
+    """One row for each field of a Series after `sim`, one column for each cell."""
 
 
 class _UnrankableError(Exception):

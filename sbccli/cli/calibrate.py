@@ -59,7 +59,7 @@ def calibrate(plan: Plan, folder: Path, store: Store, executor: Executor, *, plo
     assessment = assess(store, record)
     if assessment.verdict is Verdict.FAIL and not fail_fast and not monitor.is_interrupted:
         with handled_by(monitor.interrupt):
-            loop.second_opinions(assessment.worst_simulations(), say)
+            loop.second_opinions(assessment.worst_simulations, say)
     publish(assessment, folder, store, executor if plots and not monitor.is_interrupted else None, assessment.rows)
     return Verdict.INTERRUPTED if monitor.is_interrupted else assessment.verdict
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sbccli.analysis.assessment import Assessment, Verdict
+from sbccli.analysis.assessment import Assessment, Verdict, arm_label
 from sbccli.analysis.calibration import Row
 from sbccli.analysis.health import Health
 from sbccli.engine.record import ArmRecord
@@ -30,7 +30,7 @@ def narrate(assessment: Assessment, notes: list[str]) -> Narrative:
 
 
 def row_label(assessment: Assessment, row: Row) -> str:
-    return " / ".join(filter(None, [assessment.label(row.results), row.quantity]))
+    return " / ".join(filter(None, [arm_label(assessment.record, row.results), row.quantity]))
 
 
 def p_text(p: float) -> str:
@@ -99,7 +99,7 @@ def _fits_fact(health: Health) -> str:
 def _facts(assessment: Assessment) -> list[tuple[str, str]]:
     record, facts = assessment.record, []
     for health in assessment.health:
-        arm, label = health.results.arm, assessment.label(health.results)
+        arm, label = health.results.arm, arm_label(assessment.record, health.results)
         own = [("Fits", _fits_fact(health)), (JOINT_LOG_LIK, log_lik_fact(arm))]
         if arm.density_check != "differs":
             own.append(("Densities", density_fact(arm)))
