@@ -36,6 +36,15 @@ simulator:
     y[N]: normal(mu, sigma)
 """
 NORMAL = SWITCHBOARD + NORMAL_SIMULATOR
+CONJUGATE = """
+data: {N: 10}
+alpha: 0.001
+simulator:
+  prior:
+    mu: normal(0, 1)
+  likelihood:
+    y[N]: normal(mu, 1)
+"""
 PYTHON_SIMULATOR = """
 import numpy as np
 

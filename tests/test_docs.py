@@ -5,13 +5,14 @@ import shutil
 
 import pytest
 
-from sbccli.experiment.schema import ExperimentFile
+from sbccli.experiment.schema import ExperimentFile, FitSection, InertOptions
 from sbccli.expressions.entry import GLMS
 from sbccli.expressions.functions import FUNCTIONS
 from sbccli.expressions.laws import FAMILIES
 from tests.support import CASES, ROOT, SWITCHBOARD
 
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+FIT_KEYS = dict.fromkeys(FitSection.model_fields.keys() - InertOptions.model_fields.keys())
 
 
 def first_block(page, language, containing=""):
@@ -36,7 +37,12 @@ def test_the_simulators_in_the_manual(project):
 
 
 @pytest.mark.parametrize(
-    ("page", "names"), [("expressions.md", FUNCTIONS | FAMILIES | GLMS), ("experiment.md", ExperimentFile.model_fields)]
+    ("page", "names"),
+    [
+        ("expressions.md", FUNCTIONS | FAMILIES | GLMS),
+        ("experiment.md", ExperimentFile.model_fields),
+        ("fits.md", FIT_KEYS),
+    ],
 )
 def test_every_name_is_documented(page, names):
     assert names.keys() <= set(re.findall(r"`(\w+)", (ROOT / "docs" / page).read_text()))

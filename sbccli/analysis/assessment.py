@@ -1,6 +1,6 @@
 """The reading of a run: its verdict, the reasons, and what it could have detected."""
 
-import math
+from collections import defaultdict
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -8,21 +8,16 @@ from functools import cached_property
 import numpy as np
 
 from sbccli.analysis.calibration import Row, calibrate, final_alpha
-from sbccli.analysis.health import Health, second_opinion_note
+from sbccli.analysis.comparison import Difference, compare
+from sbccli.analysis.health import Health
 from sbccli.analysis.results import ArmResults, collect
-from sbccli.engine.loop import second_opinion_key
 from sbccli.engine.record import RunRecord
 from sbccli.engine.store import Store
 from sbccli.stats.power import Detectable, detectable
 from sbccli.stats.uniformity import normal_scores
 
 SECOND_OPINIONS = 5
-_NEXT_STEPS = {
-    "agrees": "The simulator's density equals the model's, so suspect the sampling or a computed quantity. "
-    "A borderline failure may be a false alarm: try another `--seed`.",
-    "skipped": "Next, compare the model with the simulator wherever the failed quantities appear: priors, bounds, "
-    "rates and scales, and Jacobians. If `joint_log_lik` is among the worst, start with the likelihood.",
-}
+NOTHING_RANKED = "Nothing was ranked: every quantity is constant or left out. Check `quantities` and `exclude`."
 
 
 class Verdict(StrEnum):
@@ -35,13 +30,11 @@ class Verdict(StrEnum):
 @dataclass(frozen=True)
 class Assessment:
     record: RunRecord
-    verdict: Verdict
     rows: list[Row]
     health: list[Health]
     """In the order of `record.arms()`."""
-    obstacles: list[str]
-    """Why the run cannot pass."""
     detectable: Detectable | None
+    differences: list[Difference]
 
     @property
     def failures(self) -> list[Row]:
@@ -52,12 +45,44 @@ class Assessment:
         return [row for row in self.rows if row.is_tested]
 
     @cached_property
-    def worst_simulations(self) -> dict[int, list[int]]:
+    def _tested_by_arm(self) -> dict[ArmResults, list[Row]]:
+        found = defaultdict(list)
+        for row in self.tested:
+            found[row.results].append(row)
+        return found
+
+    def tested_in(self, health: Health) -> list[Row]:
+        return self._tested_by_arm[health.results]
+
+    def differences_of(self, health: Health) -> list[Difference]:
+        key = health.results.scenario, health.results.arm.name
+        return [found for found in self.differences if (found.scenario, found.arm) == key]
+
+    def obstacles_of(self, health: Health) -> list[str]:
+        """Why the arm cannot pass."""
+        is_empty = not self.tested_in(health) and health.dropped < health.total
+        return health.obstacles() + [NOTHING_RANKED] * is_empty
+
+    def verdict_of(self, health: Health) -> Verdict:
+        if health.total < self.record.last_sim:
+            return Verdict.INTERRUPTED
+        if any(row.status == "fail" for row in self.tested_in(health)):
+            return Verdict.FAIL
+        # A run that stops early never stops to pass.
+        return Verdict.INCONCLUSIVE if self.obstacles_of(health) or self.record.early_stop else Verdict.PASS
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        gravest_first = [Verdict.INTERRUPTED, Verdict.FAIL, Verdict.INCONCLUSIVE, Verdict.PASS]
+        return min(map(self.verdict_of, self.health), key=gravest_first.index)
+
+    @cached_property
+    def worst_simulations(self) -> dict[str, list[int]]:
         """For each failed arm whose fits were single chains, those in which its failed quantities are furthest out."""
         worst = {}
-        for job, health in enumerate(self.health):
+        for health in self.health:
             results = health.results
-            failed = [row.series for row in self.failures if row.results is results]
+            failed = [row.series for row in self.tested_in(health) if row.status == "fail"]
             if failed and results.arm.effort == "auto":
                 badness = np.zeros(self.record.n_sims + 1)
                 for series in failed:
@@ -66,14 +91,13 @@ class Assessment:
                         np.abs(normal_scores(series.pit)), np.nan_to_num(np.abs(series.z), posinf=1e9)
                     )
                 order = np.argsort(-badness, kind="stable")[:SECOND_OPINIONS]
-                worst[job] = order[badness[order] > 0].tolist()
+                worst[results.arm.fingerprint] = order[badness[order] > 0].tolist()
         return worst
 
 
 def arm_label(record: RunRecord, results: ArmResults) -> str:
     """What tells an arm from the others; nothing if it is alone."""
-    scenarios = record.scenarios
-    parts = [results.scenario] * (len(scenarios) > 1) + [results.arm.name] * (len(scenarios[0].arms) > 1)
+    parts = [results.scenario] * (len(record.scenarios) > 1) + [results.arm.name] * record.has_arms
     return " / ".join(parts)
 
 
@@ -82,53 +106,9 @@ def assess(store: Store, record: RunRecord) -> Assessment:
     rows = calibrate(record, arms)
     health = [Health.of(results) for results in arms]
     tested = [row for row in rows if row.is_tested]
-
-    obstacles = []
-    for arm in health:
-        found = arm.obstacles()
-        if not any(row.results is arm.results for row in tested) and arm.dropped < arm.total:
-            found.append(
-                "Nothing was ranked: every quantity is constant or left out. Check `quantities` and `exclude`."
-            )
-        obstacles += [_labelled(arm_label(record, arm.results), text) for text in found]
-
-    if any(len(results.fits) < record.last_sim for results in arms):
-        verdict = Verdict.INTERRUPTED
-    elif any(row.status == "fail" for row in tested):
-        verdict = Verdict.FAIL
-    else:
-        verdict = Verdict.INCONCLUSIVE if obstacles else Verdict.PASS
     power = None
     if tested and not record.early_stop:
         # Where sizes are random, the rarest cells would speak for all; take each arm's best-covered quantity.
-        n = min(max((row.n for row in tested if row.results is results), default=0) for results in arms)
+        n = min({row.results: row.n for row in sorted(tested, key=lambda row: row.n)}.values())
         power = detectable(n, min(results.arm.draws for results in arms), len(tested), final_alpha(record))
-    return Assessment(record, verdict, rows, health, obstacles, power)
-
-
-def notes(assessment: Assessment, store: Store) -> list[str]:
-    """What a reader should know beside the verdict."""
-    found, worst = [f"Warning: {text}" for text in assessment.record.warnings], assessment.worst_simulations
-    for job, health in enumerate(assessment.health):
-        results, arm = health.results, health.results.arm
-        rejected = any(row.results is results for row in assessment.failures)
-        texts = [f"Warning: {text}" for text in arm.warnings]
-        if arm.density_check == "differs":
-            texts.append(f"The check before the fits found that {arm.density_note}.")
-        elif rejected:
-            texts.append(_NEXT_STEPS[arm.density_check])
-        texts += health.notes(passed=assessment.verdict is Verdict.PASS, rejected=rejected)
-        if rejected and "flat_prior" in arm.premises:
-            texts.append(
-                "A fixed truth under a flat prior is exactly calibrated only if the parameter is a pure location."
-            )
-        opinions = store.note(second_opinion_key(arm.fingerprint)) or {}
-        rhats = [opinions[str(sim)]["rhat"] for sim in worst.get(job, []) if str(sim) in opinions]
-        if rhats := [rhat for rhat in rhats if not math.isnan(rhat)]:
-            texts.append(second_opinion_note(rhats))
-        found += [_labelled(arm_label(assessment.record, results), text) for text in texts]
-    return found
-
-
-def _labelled(label: str, text: str) -> str:
-    return f"{label}: {text}" if label else text
+    return Assessment(record, rows, health, power, compare(record, rows))

@@ -54,6 +54,14 @@ class Row:
         return self.results.series(self.quantity)
 
     @property
+    def title(self) -> str:
+        return self.quantity if self.subset == "all" else f"{self.quantity}, {self.subset}"
+
+    @property
+    def kind(self) -> str:
+        return self.results.arm.kind_of(self.quantity)
+
+    @property
     def is_tested(self) -> bool:
         return self.status != "constant"
 

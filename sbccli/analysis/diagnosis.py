@@ -11,6 +11,7 @@ from sbccli.stats.uniformity import normal_scores, score_tests
 STANDARD_ERRORS = 3
 P_OF_THREE_ERRORS = 0.0027
 SMALLEST_FACTOR = 1.03
+FORMULA_TAIL = 0.005
 
 
 def diagnose(quantity: str, series: Series) -> str:
@@ -18,7 +19,9 @@ def diagnose(quantity: str, series: Series) -> str:
     scores, n = normal_scores(series.pit), len(series.pit)
     mean, spread = float(scores.mean()), float(scores.std(ddof=1)) if n > 1 else 1.0
     p_mean, p_var = score_tests(series.pit)
-    is_beyond = ((series.rank == 0) | (series.rank == series.max_rank)) & (series.is_tied == 0)
+    # A predictive has no draws to lie beyond, so its outermost percent stands in.
+    tail = np.where(np.isnan(series.max_rank), FORMULA_TAIL, 1 / (series.max_rank + 1))
+    is_beyond = (np.minimum(series.pit, 1 - series.pit) < tail) & (series.is_tied == 0)
     shift, scale = _sizes(series)
 
     # p_mean alone would invent a shift for a posterior that is only too narrow.
@@ -45,9 +48,10 @@ def diagnose(quantity: str, series: Series) -> str:
         faults.append(f"too {'narrow' if is_narrow else 'wide'}{amount if factor > SMALLEST_FACTOR else ''}")
     if _runs_against_truth(series):
         faults.append("falls as the truth rises, as with a flipped sign or an inverse")
-    expected = float(np.mean(2 / (series.max_rank + 1)))
+    expected = float(np.mean(2 * tail))
     if not faults and is_beyond.sum() > n * expected + STANDARD_ERRORS * math.sqrt(n * expected):
-        return f"misses a tail: {is_beyond.mean():.1%} of truths lie beyond all draws, where {expected:.1%} should"
+        place = "in its outermost 1%" if np.isnan(series.max_rank).all() else "beyond all draws"
+        return f"misses a tail: {is_beyond.mean():.1%} of truths lie {place}, where {expected:.1%} should"
     if not faults and p_mean < 0.02:
         return f"has the wrong shape or sits slightly too {'low' if mean > 0 else 'high'} (see the ECDF difference)"
     return "; ".join(faults) or "has the wrong shape (see the ECDF difference)"

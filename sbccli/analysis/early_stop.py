@@ -20,15 +20,19 @@ class Watch:
         self.columns = [{cell: column for column, cell in enumerate(arm.quantities)} for _, arm in self.arms]
         self.sums = [np.zeros((3, len(columns))) for columns in self.columns]
         self.threshold = log_threshold(max(1, sum(map(len, self.columns))), record.alpha)
-        self.finished = [store.finished(arm.fingerprint) for _, arm in self.arms]
+        self.finished = {arm.fingerprint: store.finished(arm.fingerprint) for _, arm in self.arms}
         self.seen = 0
         self.stop: EarlyStop | None = None
 
-    def add(self, job: int, sim: int) -> None:
-        self.finished[job].add(sim)
+    def add(self, fits: str, sim: int) -> None:
+        self.finished[fits].add(sim)
 
     def should_stop(self) -> bool:
-        while not self.stop and self.seen < self.record.n_sims and all(self.seen + 1 in sims for sims in self.finished):
+        while (
+            not self.stop
+            and self.seen < self.record.n_sims
+            and all(self.seen + 1 in sims for sims in self.finished.values())
+        ):
             self.seen += 1
             if rejected := [found for job in range(len(self.arms)) for found in self._update(job, self.seen)]:
                 self.stop = EarlyStop(self.seen, rejected)
@@ -36,8 +40,7 @@ class Watch:
 
     def _update(self, job: int, sim: int) -> list[list[str]]:
         (scenario, arm), columns, sums = self.arms[job], self.columns[job], self.sums[job]
-        ((_, outcome),) = self.store.fits(scenario.fingerprint, arm.fingerprint, sim, sim)
-        scored = self.scorers[job].score(sim, outcome)
+        (scored,) = self.scorers[job].scores(self.store.fits(scenario.fingerprint, arm.fingerprint, sim, sim))
         if scored.numbers is None:
             return []
         series = Series(np.array(sim), *scored.numbers)

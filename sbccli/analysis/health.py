@@ -4,12 +4,16 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sbccli.analysis.results import ArmResults, FitRow
+from sbccli.analysis.batches import FitRow
+from sbccli.analysis.results import ArmResults
 from sbccli.engine.simulation import SIMULATOR_FAILED
 from sbccli.fitters.base import Status
 
 MOST_UNUSABLE = 0.1
 RHAT_LIMIT = 1.01
+PARETO_K_LIMIT = 0.7
+# What the ESS rule of NUTS leaves at the least.
+ENOUGH_EFFICIENCY = 0.76
 # Well above the noise of four healthy chains.
 RHAT_OF_SEPARATE_MODES = 1.05
 
@@ -26,12 +30,14 @@ class Health:
     at_max_treedepth: int
     high_rhat: int
     redone: int
+    unconverged: int
+    high_pareto_k: int
     acceptance_rate: float | None
 
     @classmethod
     def of(cls, results: ArmResults) -> "Health":
         statuses = Counter(fit.diagnostics.status for fit in results.fits)
-        ranked = [fit.diagnostics for fit in results.fits if fit.diagnostics.status in (Status.OK, Status.SHORT)]
+        ranked = [fit.diagnostics for fit in results.fits if fit.diagnostics.is_ranked]
         attempts = [fit.attempts for fit in results.fits if fit.attempts]
         return cls(
             results,
@@ -43,6 +49,8 @@ class Health:
             at_max_treedepth=sum(bool(fit.treedepth_hits) for fit in ranked),
             high_rhat=sum(fit.rhat > RHAT_LIMIT for fit in ranked),
             redone=sum(fit.redone for fit in ranked),
+            unconverged=sum(fit.converged is False for fit in ranked),
+            high_pareto_k=sum(fit.pareto_k >= PARETO_K_LIMIT for fit in ranked),
             acceptance_rate=len(attempts) / sum(attempts) if attempts else None,
         )
 
@@ -54,11 +62,32 @@ class Health:
     def dropped(self) -> int:
         return len(self.failed) + len(self.timed_out)
 
+    @property
+    def seconds(self) -> float:
+        return sum(fit.seconds for fit in self.results.fits)
+
+    @property
+    def is_troubled(self) -> bool:
+        """Whether NUTS itself is the first suspect of a failure."""
+        return self.results.arm.method == "nuts" and max(self.divergent, self.barely_mixed) > MOST_UNUSABLE * self.total
+
+    @property
+    def rhat_counts(self) -> bool:
+        """One short chain of a correct model often has a high R-hat."""
+        return self.results.arm.effort == "exact"
+
+    def _correlation(self) -> str:
+        draws = self.results.arm.draws
+        return (
+            f"Successive draws are correlated: the {draws} that are ranked are worth about "
+            f"{draws * self.results.efficiency:.0f}. Return ten times `draws` or more; they are thinned evenly."
+        )
+
     def obstacles(self) -> list[str]:
         """Why the arm cannot pass, each with what to change."""
+        found = [self._correlation()] if self.results.efficiency < 0.5 else []
         if self.dropped + self.barely_mixed <= MOST_UNUSABLE * self.total:
-            return []
-        found = []
+            return found
         if self.failed:
             found.append(f"{len(self.failed)} of {self.total} fits failed. Mend the cause of the first error below.")
         if self.timed_out:
@@ -66,11 +95,16 @@ class Health:
         if self.barely_mixed:
             found.append(
                 f"{self.barely_mixed} of {self.total} fits ended with an ESS below {self.results.arm.draws / 2:g}. "
-                "Reparameterise the model, raise `fit.iter_sampling`, or lower `fit.draws`."
+                + (
+                    "Resampling repeated a few draws: raise `fit.num_single_draws`, or lower `fit.draws`."
+                    if self.results.arm.method == "pathfinder"
+                    else "Reparameterise the model, raise `fit.iter_sampling`, or lower `fit.draws`."
+                )
             )
         return found
 
-    def notes(self, *, passed: bool, rejected: bool) -> list[str]:
+    def notes(self, *, passed: bool, rejected: bool, is_alone: bool) -> list[str]:
+        """Among several arms, a table gives the counts of those that did not fail."""
         total, notes = self.total, []
         if self.failed:
             first = self.failed[0]
@@ -81,19 +115,33 @@ class Health:
             notes.append(
                 f"The simulator failed {lost} times. That leaves out certain truths, which can itself fail a model."
             )
-        if rejected and self.counts["short"] > MOST_UNUSABLE * total:
+        if self.results.efficiency < ENOUGH_EFFICIENCY and rejected:
+            notes.append(f"Poor mixing may explain the failure. {self._correlation()}")
+        if rejected and self.results.arm.method == "nuts" and self.counts["short"] > MOST_UNUSABLE * total:
             notes.append(
                 f"Poor mixing may explain the failure: {self.counts['short']} of {total} fits were short of ESS."
+            )
+        if self.at_max_treedepth:
+            notes.append(f"{self.at_max_treedepth} of {total} fits reached `max_treedepth`.")
+        if not (rejected or is_alone):
+            return notes
+        if self.unconverged:
+            first = next(fit for fit in self.results.fits if fit.diagnostics.converged is False)
+            notes.append(
+                f"{self.unconverged} of {total} fits did not converge, and were ranked all the same "
+                f"(simulation {first.sim}: {first.diagnostics.message})."
+            )
+        if self.high_pareto_k:
+            notes.append(
+                f"{self.high_pareto_k} of {total} fits had a Pareto k above {PARETO_K_LIMIT}: "
+                "the approximation was too far off for resampling to mend."
             )
         if self.divergent:
             notes.append(
                 f"{self.divergent} of {total} fits had divergent transitions"
                 + (", which can bias them. Reparameterise, or raise `fit.adapt_delta`." if rejected else ".")
             )
-        if self.at_max_treedepth:
-            notes.append(f"{self.at_max_treedepth} of {total} fits reached `max_treedepth`.")
-        # One short chain of a correct model often has such an R-hat.
-        if self.high_rhat and self.results.arm.effort == "exact":
+        if self.high_rhat and self.rhat_counts:
             notes.append(f"{self.high_rhat} of {total} fits had an R-hat above {RHAT_LIMIT}.")
         return notes
 

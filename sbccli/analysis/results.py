@@ -5,19 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sbccli.analysis.batches import FitRow
 from sbccli.analysis.scoring import Scorer
 from sbccli.engine.record import ArmRecord, RunRecord, ScenarioRecord
 from sbccli.engine.store import Store
-from sbccli.fitters.base import Diagnostics
 from sbccli.values import Array
-
-
-class FitRow(NamedTuple):
-    sim: int
-    seconds: float
-    seed: int | None
-    attempts: int | None
-    diagnostics: Diagnostics
 
 
 class Series(NamedTuple):
@@ -43,7 +35,7 @@ class Series(NamedTuple):
 FIELDS = Series._fields[1:]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ArmResults:
     scenario: str
     arm: ArmRecord
@@ -53,6 +45,8 @@ class ArmResults:
     numbers: Array
     """Axes: field, row of `fits`, cell. NaN where a fit did not rank a cell."""
     sims: Array
+    efficiency: float
+    """ESS for each kept draw of a Python fitter."""
 
     def series(self, cell: str) -> Series:
         numbers = self.numbers[:, :, self.cells[cell]]
@@ -68,9 +62,8 @@ def collect(store: Store, record: RunRecord, scenario: ScenarioRecord, arm: ArmR
     numbers = np.full((len(FIELDS), count, len(arm.quantities)), np.nan)
     last_cells: tuple[str, ...] = ()
     columns = np.zeros(0, dtype=int)
-    for row, (sim, outcome) in enumerate(store.fits(scenario.fingerprint, arm.fingerprint, 1, record.last_sim)):
-        scored = scorer.score(sim, outcome)
-        fits.append(FitRow(sim, outcome.seconds, outcome.seed, outcome.attempts, scored.diagnostics))
+    for row, scored in enumerate(scorer.scores(store.fits(scenario.fingerprint, arm.fingerprint, 1, record.last_sim))):
+        fits.append(scored.fit)
         if scored.numbers is None:
             continue
         if scored.cells is not last_cells:
@@ -79,5 +72,11 @@ def collect(store: Store, record: RunRecord, scenario: ScenarioRecord, arm: ArmR
                 numbers = np.pad(numbers, ((0, 0), (0, 0), (0, lacking)), constant_values=np.nan)
         numbers[:, row, columns] = scored.numbers
     return ArmResults(
-        scenario.name, arm, fits, cells, numbers[:, :, : len(cells)], np.array([fit.sim for fit in fits], dtype=int)
+        scenario.name,
+        arm,
+        fits,
+        cells,
+        numbers[:, :, : len(cells)],
+        np.array([fit.sim for fit in fits], dtype=int),
+        scorer.efficiency,
     )

@@ -1,39 +1,27 @@
-"""From one stored simulation to the position of each truth among its draws."""
+"""From stored simulations to the position of each truth in its posterior."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from sbccli.engine.codec import decode
+from sbccli.analysis.batches import Batch, BatchReader, FitRow
 from sbccli.engine.record import ArmRecord, RunRecord, ScenarioRecord
 from sbccli.engine.seeds import stream
-from sbccli.engine.simulation import Outcome
-from sbccli.errors import InputError, Location, listing
-from sbccli.experiment.selection import Selection
-from sbccli.expressions.expression import Expression, batch_of_one
-from sbccli.fitters.base import Diagnostics, Status
+from sbccli.engine.store import StoredFit
+from sbccli.experiment.spec import PYTHON
 from sbccli.stats.crps import crps_of_draws
 from sbccli.stats.pit import pit_from_position, position, rank_from_position
-from sbccli.values import Array, Values, after_truth, cell_columns, cell_names, leaves
+from sbccli.stats.predictives import Discrete, Predictive, Rank
+from sbccli.stats.thinning import efficiency, sticking
+from sbccli.values import Array
 
 
 class Scored(NamedTuple):
-    diagnostics: Diagnostics
+    fit: FitRow
     cells: tuple[str, ...] = ()
     numbers: Array | None = None
     """One row for each field of a Series after `sim`, one column for each cell."""
-
-
-class _UnrankableError(Exception):
-    pass
-
-
-@dataclass(frozen=True)
-class _Layout:
-    cells: tuple[str, ...]
-    columns: Array
-    streams: Array
 
 
 class _TieBreaks:
@@ -50,76 +38,68 @@ class _TieBreaks:
     def streams_of(self, cells: tuple[str, ...]) -> Array:
         return np.array([self.streams.setdefault(cell, len(self.streams)) for cell in cells], dtype=int)
 
-    def at(self, sim: int, streams: Array) -> Array:
-        if len(self.table) < len(self.streams) or self.table.shape[1] < sim:
+    def at(self, sims: Array, streams: Array) -> Array:
+        """A row for each of these ascending simulations."""
+        if len(self.table) < len(self.streams) or self.table.shape[1] < sims[-1]:
             rngs = (stream(self.seed, "pit", self.scenario, cell) for cell in self.streams)
-            self.table = np.array([rng.random(2 * sim + 1000) for rng in rngs])
-        return self.table[streams, sim - 1]
+            self.table = np.array([rng.random(2 * sims[-1] + 1000) for rng in rngs])
+        return self.table[streams, sims[:, None] - 1]
 
 
 class Scorer:
     def __init__(self, record: RunRecord, scenario: ScenarioRecord, arm: ArmRecord) -> None:
-        self.record, self.scenario, self.arm = record, scenario, arm
-        self.selection = Selection(
-            None if record.quantities is None else tuple(record.quantities), tuple(record.exclude)
-        )
-        self.derived = {
-            name: Expression(text, Location("derived", None, name)) for name, text in record.derived.items()
-        }
+        self.reader = BatchReader(record, scenario, arm)
         self.tie_breaks = _TieBreaks(record.seed, scenario.name)
-        self.layouts: dict[object, _Layout] = {}
+        # Stan's fits judge their own mixing.
+        self.sticking: dict[str, Array] | None = {} if arm.method == PYTHON else None
+        self.draws = arm.draws
 
-    def score(self, sim: int, outcome: Outcome) -> Scored:
-        if outcome.posterior is None or outcome.dataset is None:
-            return Scored(outcome.diagnostics)
-        try:
-            stacked = self._truths_and_draws(decode(outcome.dataset), decode(outcome.posterior))
-            layout = self._layout(stacked)
-            if not layout.cells:
-                return Scored(outcome.diagnostics)
-            table = np.concatenate([cell_columns(rows) for rows in stacked.values()], axis=1)[:, layout.columns]
-            if np.isnan(table).any():
-                lost = [cell for cell, bad in zip(layout.cells, np.isnan(table).any(axis=0), strict=True) if bad]
-                raise _UnrankableError(f"{listing(lost, 3)} is not a number (NaN) at the truth or a draw")
-        except (_UnrankableError, InputError) as error:
-            message = "; ".join(filter(None, [str(error), outcome.diagnostics.message]))
-            return Scored(replace(outcome.diagnostics, status=Status.FAILED, message=message))
-        return Scored(
-            outcome.diagnostics, layout.cells, score_draws(table[0], table[1:], self.tie_breaks.at(sim, layout.streams))
+    @property
+    def efficiency(self) -> float:
+        """ESS for each kept draw, over the simulations scored so far."""
+        total, count = np.reshape([sums for sums in (self.sticking or {}).values() if sums[1]], (-1, 2)).T
+        return efficiency(total / count, count * self.draws)
+
+    def scores(self, fits: Iterable[StoredFit]) -> Iterator[Scored]:
+        for batch in self.reader.batches(fits):
+            if batch.cells:
+                numbers = self._numbers(batch)
+                yield from (Scored(fit, batch.cells, numbers[:, at]) for at, fit in enumerate(batch.fits))
+            else:
+                yield from map(Scored, batch.fits)
+
+    def _numbers(self, batch: Batch) -> Array:
+        """Axes: field, simulation, cell."""
+        v = self.tie_breaks.at(batch.sims, self.tie_breaks.streams_of(batch.cells))
+        first = batch.blocks[0]
+        if self.sticking is not None and not isinstance(first.posterior, Predictive):
+            found = sticking(first.posterior)
+            sums = np.array([np.nansum(found, axis=0), (~np.isnan(found)).sum(axis=0)])
+            for cell, pair in zip(batch.cells[first.columns], sums.T, strict=True):
+                self.sticking[cell] = self.sticking.get(cell, 0) + pair
+        return np.concatenate(
+            [
+                score_predictive(block.truth, block.posterior, v[:, block.columns])
+                if isinstance(block.posterior, Predictive)
+                else score_draws(block.truth, block.posterior, v[:, block.columns])
+                for block in batch.blocks
+            ],
+            axis=-1,
         )
-
-    def _truths_and_draws(self, simulated: Values, posterior: Values) -> Values:
-        """Each leaf that has both, with the truth as row 0."""
-        truths = {leaf: array for name, value in simulated.items() for leaf, array in leaves(name, value)} | posterior[
-            "truth"
-        ]
-        stacked = {}
-        for leaf, draws in posterior["draws"].items():
-            if leaf in truths and truths[leaf].shape == draws.shape[1:]:
-                stacked[leaf] = after_truth(truths[leaf], draws)
-            elif leaf in truths and any(map(self.selection.wants, cell_names(leaf, draws.shape[1:]))):
-                raise _UnrankableError(f"`{leaf}` has one shape in the simulator and another in the fit")
-        if self.derived:
-            # What has no draws is data, or has no cells.
-            scope = batch_of_one(self.scenario.data | simulated) | stacked
-            for name, expression in self.derived.items():
-                scope[name] = expression.evaluate(scope)
-                stacked[name] = np.broadcast_to(scope[name], (self.arm.draws + 1, *scope[name].shape[1:]))
-        return stacked
-
-    def _layout(self, stacked: Values) -> _Layout:
-        key = tuple((leaf, rows.shape[1:], rows.dtype.kind == "c") for leaf, rows in stacked.items())
-        if key not in self.layouts:
-            every = [cell for leaf in key for cell in cell_names(*leaf)]
-            columns = [column for column, cell in enumerate(every) if self.selection.wants(cell)]
-            cells = tuple(every[column] for column in columns)
-            self.layouts[key] = _Layout(cells, np.array(columns, dtype=int), self.tie_breaks.streams_of(cells))
-        return self.layouts[key]
 
 
 def score_draws(truth: Array, draws: Array, v: Array) -> Array:
+    """`draws` has the draw as its first axis, and then the axes of `truth`."""
     count, place = len(draws), position(draws, truth)
     with np.errstate(invalid="ignore", over="ignore"):
         moments = [draws.mean(axis=0), draws.std(axis=0, ddof=1), crps_of_draws(draws, truth)]
-    ranks = [rank_from_position(place, v), np.full(len(truth), count), pit_from_position(place, count, v)]
+    ranks = [rank_from_position(place, v), np.full(truth.shape, count), pit_from_position(place, count, v)]
     return np.array([truth, *ranks, *moments, place.ties == count])
+
+
+def score_predictive(truth: Array, predictive: Predictive, v: Array) -> Array:
+    ranks = predictive.arguments if isinstance(predictive, Rank) else [np.full(truth.shape, np.nan)] * 2
+    with np.errstate(invalid="ignore", over="ignore"):
+        (mean, sd), crps = predictive.moments(), predictive.crps(truth)
+    is_tied = (crps == 0) & isinstance(predictive, Discrete)
+    return np.array([truth, *ranks, predictive.pit(truth, v), mean, sd, crps, is_tied])

@@ -1,7 +1,7 @@
 """The tables of a calibration report, a row at a time."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from typing import Any, NamedTuple
 
@@ -9,15 +9,19 @@ import numpy as np
 
 from sbccli.analysis.assessment import Assessment
 from sbccli.analysis.calibration import Row, bins_for
+from sbccli.analysis.comparison import Difference
+from sbccli.analysis.health import Health
 from sbccli.analysis.results import Series
 from sbccli.engine.record import RunRecord
 from sbccli.stats import band, coverage, histogram
 from sbccli.stats.pit import fold
+from sbccli.values import Array
 
 COVERAGE_LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
 _TAIL = np.array([0.0005, 0.001, 0.002, 0.005])
 ECDF_POINTS = np.unique(np.concatenate([np.arange(101) / 100, _TAIL, 1 - _TAIL]))
 ROWS_AT_ONCE = 20_000
+DIAGNOSTICS = ("rhat", "ess", "divergences", "treedepth_hits", "message", "converged", "pareto_k", "distinct_draws")
 
 Columns = dict[str, Any]
 """A block of rows: each column is an array or a list, or one value for them all."""
@@ -26,6 +30,12 @@ Columns = dict[str, Any]
 class Table(NamedTuple):
     header: tuple[str, ...]
     blocks: Iterable[Columns]
+
+
+def table_of(kind: Any, rows: Sequence[Any]) -> Table:
+    """From dataclasses whose columns are the fields that are not keyword-only."""
+    header = tuple(field.name for field in fields(kind) if not field.kw_only)
+    return Table(header, [{name: [getattr(row, name) for row in rows] for name in header}])
 
 
 def histogram_block(record: RunRecord, row: Row, *, folded: bool) -> Columns:
@@ -69,13 +79,15 @@ def calibration_tables(assessment: Assessment) -> dict[str, Table]:
     def named(row: Row, block: Columns) -> Columns:
         return {"scenario": row.scenario, "arm": row.arm, "quantity": row.quantity, **block}
 
-    summary = tuple(field.name for field in fields(Row) if not field.kw_only)
     pit = ("truth", "rank", "max_rank", "pit", "pit_folded", "mean", "sd", "z", "crps", "kind")
-    fits = ("status", "seconds", "seed", "rhat", "ess", "divergences", "treedepth_hits", "message")
+    comparison = {"compare": table_of(Difference, assessment.differences)} if record.baseline is not None else {}
+    arms = [_arm_row(assessment, health) for health in assessment.health]
     return {
-        "summary": Table(summary, [{name: [getattr(row, name) for row in assessment.rows] for name in summary}]),
+        "summary": table_of(Row, assessment.rows),
+        "arms": Table(tuple(arms[0]), [{name: [arm[name] for arm in arms] for name in arms[0]}]),
+        **comparison,
         "pit": Table(("scenario", "arm", "sim", "quantity", *pit), _pit_blocks(assessment)),
-        "fits": Table(("scenario", "arm", "sim", *fits), _fit_blocks(assessment)),
+        "fits": Table(("scenario", "arm", "sim", "status", "seconds", "seed", *DIAGNOSTICS), _fit_blocks(assessment)),
         "histogram": Table(
             (*key, "folded", "bin", "left", "right", "count", "expected", "lower", "upper"),
             (named(row, histogram_block(record, row, folded=folded)) for row in rows for folded in (False, True)),
@@ -90,10 +102,28 @@ def calibration_tables(assessment: Assessment) -> dict[str, Table]:
     }
 
 
+def _arm_row(assessment: Assessment, health: Health) -> Columns:
+    arm, rows = health.results.arm, assessment.tested_in(health)
+    return {
+        "scenario": health.results.scenario,
+        "arm": arm.name,
+        "model": arm.model,
+        "method": arm.method,
+        "verdict": assessment.verdict_of(health),
+        "quantities": len(rows),
+        "miscalibrated": sum(row.status == "fail" for row in rows),
+        **health.counts,
+        **{name: getattr(health, name) for name in ("unconverged", "divergent", "high_rhat", "high_pareto_k")},
+        "seconds": round(health.seconds, 3),
+        "seconds_per_fit": round(health.seconds / health.total, 6) if health.total else None,
+    }
+
+
 def _pit_blocks(assessment: Assessment) -> Iterator[Columns]:
     for health in assessment.health:
         results = health.results
         names = np.array(list(results.cells), dtype=object)
+        kinds = np.array([results.arm.kind_of(cell) for cell in names], dtype=object)
         step = math.ceil(ROWS_AT_ONCE / max(1, len(names)))
         for start in range(0, len(results.sims), step):
             numbers = results.numbers[:, start : start + step]
@@ -103,23 +133,28 @@ def _pit_blocks(assessment: Assessment) -> Iterator[Columns]:
                 "scenario": results.scenario,
                 "arm": results.arm.name,
                 "quantity": names[cell].tolist(),
-                "rank": series.rank.astype(int),
-                "max_rank": series.max_rank.astype(int),
+                "rank": _whole(series.rank),
+                "max_rank": _whole(series.max_rank),
                 "pit_folded": fold(series.pit),
                 "z": series.z,
-                "kind": "draws",
+                "kind": kinds[cell].tolist() if results.arm.kinds else "draws",
             }
+
+
+def _whole(numbers: Array) -> Array | list[int | None]:
+    if np.isnan(numbers).any():
+        return [None if math.isnan(number) else int(number) for number in numbers.tolist()]
+    return numbers.astype(int)
 
 
 def _fit_blocks(assessment: Assessment) -> Iterator[Columns]:
     for health in assessment.health:
         fits = health.results.fits
-        diagnostics = ("status", "rhat", "ess", "divergences", "treedepth_hits", "message")
         yield {
             "scenario": health.results.scenario,
             "arm": health.results.arm.name,
             "sim": [fit.sim for fit in fits],
             "seconds": [round(fit.seconds, 6) for fit in fits],
             "seed": [fit.seed for fit in fits],
-            **{name: [getattr(fit.diagnostics, name) for fit in fits] for name in diagnostics},
+            **{name: [getattr(fit.diagnostics, name) for fit in fits] for name in ("status", *DIAGNOSTICS)},
         }

@@ -5,7 +5,8 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sbccli.analysis.assessment import Assessment, Verdict, assess, notes
+from sbccli.analysis.advice import notes
+from sbccli.analysis.assessment import Assessment, Verdict, assess
 from sbccli.analysis.calibration import Row
 from sbccli.analysis.early_stop import Watch
 from sbccli.cli.signals import handled_by
@@ -13,7 +14,7 @@ from sbccli.engine.executor import Executor, Lost
 from sbccli.engine.inputs import write_inputs
 from sbccli.engine.loop import Loop
 from sbccli.engine.plan import Plan
-from sbccli.engine.simulation import Outcome, Task
+from sbccli.engine.simulation import Job, Outcome
 from sbccli.engine.store import Store
 from sbccli.experiment.files import shown_path
 from sbccli.report import directory
@@ -37,10 +38,10 @@ class _Monitor:
     def started(self, finished: int, total: int) -> None:
         self.progress.start(finished, total)
 
-    def finished(self, task: Task, outcome: Outcome) -> None:
-        self.progress.advance(task.sim, None if outcome.posterior else outcome.diagnostics.message)
+    def finished(self, job: Job, sim: int, outcome: Outcome) -> None:
+        self.progress.advance(sim, None if outcome.posterior else outcome.diagnostics.message)
         if self.watch:
-            self.watch.add(task.job, task.sim)
+            self.watch.add(job.fingerprint, sim)
 
 
 def calibrate(plan: Plan, folder: Path, store: Store, executor: Executor, *, plots: bool, fail_fast: bool) -> Verdict:

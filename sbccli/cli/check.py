@@ -2,28 +2,37 @@
 
 from typing import TYPE_CHECKING
 
-from sbccli.cli.options import ExperimentPath, NSims, Seed, Settings, all_settings
+from sbccli.cli.options import ExperimentPath, NSims, Scenarios, Seed, Settings, all_settings
 
 if TYPE_CHECKING:
     from sbccli.engine.plan import Plan
 
 
-def check(file: ExperimentPath, n_sims: NSims = None, seed: Seed = None, settings: Settings = None) -> None:
+def check(
+    file: ExperimentPath,
+    n_sims: NSims = None,
+    seed: Seed = None,
+    settings: Settings = None,
+    scenarios: Scenarios = None,
+) -> None:
     """Find everything that can be found wrong before the first fit."""
     from collections import Counter
 
     from sbccli.experiment.selection import JOINT_LOG_LIK
+    from sbccli.experiment.spec import DEFAULT
     from sbccli.report.narrative import density_fact, log_lik_fact
     from sbccli.report.terminal import out, show_columns
     from sbccli.values import variable_of
 
-    record = checked_plan(file, all_settings(settings, n_sims, seed)).record
-    for _, arm in record.arms():
+    record = checked_plan(file, all_settings(settings, n_sims, seed, scenarios)).record
+    for scenario, arm in record.arms():
         sizes = Counter(map(variable_of, arm.quantities))
         scored = ", ".join(name if size == 1 else f"{name} ({size:,})" for name, size in sizes.items())
         show_columns(
             [
-                ("Model", f"{arm.model}, {arm.method.upper()}, effort {arm.effort}"),
+                *[("Scenario", scenario.name)] * (scenario.name != DEFAULT),
+                *[("Arm", arm.name)] * (arm.name != DEFAULT),
+                ("Model", arm.description),
                 ("Simulated data", ", ".join(arm.simulated_data)),
                 ("Fixed data", ", ".join(arm.fixed_data) or "none"),
                 ("Scored", scored or "nothing"),
@@ -32,6 +41,7 @@ def check(file: ExperimentPath, n_sims: NSims = None, seed: Seed = None, setting
                 *arm.premises.items(),
             ]
         )
+        out.print()
     out.print(f"{record.experiment} can run{', but see the warning above' if record.all_warnings else ''}.")
 
 

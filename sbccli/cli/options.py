@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -15,10 +16,20 @@ Workers = Annotated[
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in fit.adapt_delta=0.99.")
 ]
+Scenarios = Annotated[
+    list[str] | None,
+    typer.Option("--scenario", metavar="NAME", help="Only this scenario, glob or axis=label; may be repeated."),
+]
 NoPlots = Annotated[bool, typer.Option("--no-plots", help="Write the tables and the page, but draw nothing.")]
 Fresh = Annotated[bool, typer.Option("--fresh", help="Discard the stored simulations and start again.")]
 
 
-def all_settings(settings: list[str] | None, n_sims: int | None, seed: int | None) -> list[str]:
-    shorthands = {"n_sims": n_sims, "seed": seed}
+def all_settings(
+    settings: list[str] | None, n_sims: int | None, seed: int | None, scenarios: list[str] | None
+) -> list[str]:
+    shorthands = {
+        "n_sims": n_sims,
+        "seed": seed,
+        "scenarios": json.dumps(scenarios, ensure_ascii=False) if scenarios else None,
+    }
     return [*(settings or []), *(f"{key}={value}" for key, value in shorthands.items() if value is not None)]

@@ -1,15 +1,18 @@
 """`sbc report`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sbccli.cli.options import NoPlots, Workers
-from sbccli.errors import InputError, listing, suggest
+from sbccli.cli.options import NoPlots, Scenarios, Workers
+from sbccli.errors import InputError, Location, listing, suggest
 
 if TYPE_CHECKING:
+    from sbccli.analysis.assessment import Assessment
     from sbccli.analysis.calibration import Row
+    from sbccli.engine.record import RunRecord
 
 
 def report(
@@ -18,6 +21,8 @@ def report(
     quantity: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Show only this name or glob; may be repeated.")
     ] = None,
+    scenarios: Scenarios = None,
+    baseline: Annotated[str | None, typer.Option(metavar="NAME", help="Compare the other arms with this one.")] = None,
     folded: Annotated[
         bool, typer.Option("--folded", help="Draw the histogram and the ECDF of the folded PIT.")
     ] = False,
@@ -42,21 +47,31 @@ def report(
             record = store.record()
             if record is None:
                 raise no_run
+            require_arms(record, "--arm", arm or [])
+            if baseline is not None:
+                require_arms(record, "--baseline", [baseline])
+                record = replace(record, baseline=baseline)
             assessment = assess(store, record)
-            shown = _chosen(assessment.rows, arm or [], quantity or [])
+            shown = _chosen(assessment, scenarios or [], arm or [], quantity or [])
             clear_report(folder)
             publish(assessment, folder, store, None if no_plots else pool, shown, folded=folded)
 
 
-def _chosen(rows: list["Row"], arms: list[str], patterns: list[str]) -> list["Row"]:
-    from sbccli.experiment.selection import matches, unmatched
+def require_arms(record: "RunRecord", option: str, names: list[str]) -> None:
+    known = dict.fromkeys(arm.name for _, arm in record.arms())
+    for name in names:
+        if name not in known:
+            fix = suggest(name, known, f"choose from {listing(known)}")
+            raise InputError(f"{option}: the run has no arm `{name}`\nFix: {fix}")
+
+
+def _chosen(assessment: "Assessment", scenarios: list[str], arms: list[str], patterns: list[str]) -> list["Row"]:
+    from sbccli.experiment.selection import chosen_scenarios, matches, unmatched
     from sbccli.values import variable_of
 
-    known_arms = dict.fromkeys(row.arm for row in rows)
-    for name in arms:
-        if name not in known_arms:
-            fix = suggest(name, known_arms, f"choose from {listing(known_arms)}")
-            raise InputError(f"--arm: the run has no arm `{name}`\nFix: {fix}")
+    known = [scenario.name for scenario in assessment.record.scenarios]
+    in_view = set(chosen_scenarios(scenarios, known, Location("--scenario")))
+    rows = [row for row in assessment.rows if row.scenario in in_view]
     cells = [row.quantity for row in rows]
     for pattern in unmatched(patterns, cells):
         names = dict.fromkeys(map(variable_of, cells))

@@ -6,7 +6,18 @@ from typing import Annotated
 import typer
 
 from sbccli.cli.check import checked_plan
-from sbccli.cli.options import ExperimentPath, Fresh, NoPlots, NSims, Out, Seed, Settings, Workers, all_settings
+from sbccli.cli.options import (
+    ExperimentPath,
+    Fresh,
+    NoPlots,
+    NSims,
+    Out,
+    Scenarios,
+    Seed,
+    Settings,
+    Workers,
+    all_settings,
+)
 from sbccli.errors import Exit
 
 
@@ -24,6 +35,7 @@ def run(
     seed: Seed = None,
     workers: Workers = None,
     settings: Settings = None,
+    scenarios: Scenarios = None,
     no_plots: NoPlots = False,
     fresh: Fresh = False,
     fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop as soon as a failure is beyond doubt.")] = False,
@@ -38,7 +50,7 @@ def run(
         from sbccli.engine.folder import check_usable, open_folder
 
         check_usable(folder)
-        plan = checked_plan(file, all_settings(settings, n_sims, seed))
+        plan = checked_plan(file, all_settings(settings, n_sims, seed, scenarios))
         with open_folder(folder, fresh=fresh) as store:
             verdict = calibrate(plan, folder, store, pool, plots=not no_plots, fail_fast=fail_fast)
     raise VerdictExit(Exit[verdict.name])

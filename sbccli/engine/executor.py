@@ -6,6 +6,12 @@ from typing import Protocol, TypeVar
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+GRACE_SECONDS = 5.0
+
+
+def seconds_allowed(timeout: float) -> float:
+    """Fits keep their own time. The executor's limit is for the rest: the simulator, the density, a stuck worker."""
+    return 2 * timeout + GRACE_SECONDS
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from sbccli.values import Array, Values, after_truth, is_plain
 
 
 class LogLikSource(Protocol):
+    source: ClassVar[str]
+
     @property
     def reads(self) -> frozenset[str]:
         """The variables that it needs from the fit."""
@@ -25,6 +27,7 @@ class LogLikSource(Protocol):
 
 @dataclass(frozen=True)
 class FromSimulator:
+    source: ClassVar[str] = "simulator"
     density: Density
     view: FitView
 
@@ -53,6 +56,7 @@ class FromSimulator:
 
 @dataclass(frozen=True)
 class FromModel:
+    source: ClassVar[str] = "model"
     program: Program
     variable: str
     timeout: float

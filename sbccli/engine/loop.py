@@ -6,20 +6,17 @@ from dataclasses import asdict, replace
 from typing import Protocol
 
 from sbccli.engine.codec import decode
-from sbccli.engine.executor import Executor, Lost
+from sbccli.engine.executor import Executor, Lost, seconds_allowed
 from sbccli.engine.plan import Plan
-from sbccli.engine.simulation import Outcome, Purpose, Simulate, Task
+from sbccli.engine.simulation import Job, Outcome, Purpose, Simulate, Task
 from sbccli.engine.store import Store
 from sbccli.fitters.base import Diagnostics, Status
-
-# Stan fits keep their own time. The executor's limit is for the rest: the simulator, the density, a stuck worker.
-GRACE_SECONDS = 5.0
 
 
 class Observer(Protocol):
     def started(self, finished: int, total: int) -> None: ...
 
-    def finished(self, task: Task, outcome: Outcome) -> None: ...
+    def finished(self, job: Job, sim: int, outcome: Outcome) -> None: ...
 
 
 def second_opinion_key(fits: str) -> str:
@@ -30,10 +27,9 @@ class Loop:
     def __init__(self, plan: Plan, store: Store, executor: Executor, should_stop: Callable[[], bool]) -> None:
         self.store, self.executor, self.should_stop = store, executor, should_stop
         self.jobs, self.n_sims = list(plan.jobs), plan.record.n_sims
-        self.fingerprints = [(scenario.fingerprint, arm.fingerprint) for scenario, arm in plan.record.arms()]
 
     def run(self, observer: Observer) -> None:
-        done = [self.store.finished(fits) for _, fits in self.fingerprints]
+        done = [self.store.finished(job.fingerprint) for job in self.jobs]
         counts = [sum(sim <= self.n_sims for sim in sims) for sims in done]
         observer.started(sum(counts), self.n_sims * len(self.jobs))
         self._tune([job for job, count in enumerate(counts) if count < self.n_sims], done)
@@ -41,13 +37,15 @@ class Loop:
             (job, sim) for sim in range(1, self.n_sims + 1) for job in range(len(self.jobs)) if sim not in done[job]
         )
         for task, outcome in self._outcomes(self._task(job, sim, Purpose.FIT) for job, sim in wanted):
-            self.store.add(*self.fingerprints[task.job], task.sim, outcome)
-            observer.finished(task, outcome)
+            job = self.jobs[task.job]
+            self.store.add(job.datasets_fingerprint, job.fingerprint, task.sim, outcome)
+            observer.finished(job, task.sim, outcome)
         self.store.commit()
 
-    def second_opinions(self, worst: dict[int, list[int]], say: Callable[[str], None]) -> None:
-        """Refit these simulations of each job more thoroughly. Only the diagnostics are kept; no rank changes."""
-        keys = {job: second_opinion_key(self.fingerprints[job][1]) for job in worst}
+    def second_opinions(self, sims: dict[str, list[int]], say: Callable[[str], None]) -> None:
+        """Refit these simulations, by fingerprint, more thoroughly. Only the diagnostics are kept; no rank changes."""
+        worst = {at: sims[job.fingerprint] for at, job in enumerate(self.jobs) if job.fingerprint in sims}
+        keys = {job: second_opinion_key(self.jobs[job].fingerprint) for job in worst}
         known = {job: self.store.note(key) or {} for job, key in keys.items()}
         tasks = [
             self._task(job, sim, Purpose.SECOND_OPINION)
@@ -62,10 +60,10 @@ class Loop:
             self.store.set_note(keys[task.job], known[task.job])
 
     def _task(self, job: int, sim: int, purpose: Purpose) -> Task:
-        return Task(job, sim, purpose, self.store.dataset(self.fingerprints[job][0], sim))
+        return Task(job, sim, purpose, self.store.dataset(self.jobs[job].datasets_fingerprint, sim))
 
     def _tune(self, jobs: list[int], done: list[set[int]]) -> None:
-        keys = {job: f"tuning {self.fingerprints[job][1]}" for job in jobs if self.jobs[job].fitter.pilot_count}
+        keys = {job: f"tuning {self.jobs[job].fingerprint}" for job in jobs if self.jobs[job].fitter.pilot_count}
         # Once a fit has used a tuning, the rest must too. Until then it is redone, in case its pilots timed out.
         untuned = [job for job, key in keys.items() if not done[job] or self.store.note(key) is None]
         tasks = [
@@ -95,7 +93,7 @@ class Loop:
                     return
 
     def _seconds_for(self, task: Task) -> float:
-        return 2 * self.jobs[task.job].timeout + GRACE_SECONDS
+        return seconds_allowed(self.jobs[task.job].timeout)
 
     def _as_outcome(self, task: Task, lost: Lost) -> Outcome:
         job = self.jobs[task.job]

@@ -4,7 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from sbccli.values import Values
+from sbccli.values import Values, variable_of
+
+_METHOD_NAMES = {
+    "meanfield": "mean-field ADVI",
+    "fullrank": "full-rank ADVI",
+    "pathfinder": "Pathfinder",
+    "laplace": "Laplace",
+    "python": "Python",
+}
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,20 @@ class ArmRecord:
     """`agrees`, `differs` or `skipped`."""
     density_note: str
     premises: dict[str, str]
+    part: str = ""
+    """Its key among the posteriors of a solve that gives several. Those arms share a fingerprint."""
+    kinds: dict[str, str] = field(default_factory=dict)
+    """Of the variables that come as predictives."""
+    derived_left_out: list[str] = field(default_factory=list)
+    """The entries that read something of which this arm has no draws."""
+
+    def kind_of(self, cell: str) -> str:
+        return self.kinds.get(variable_of(cell), "draws")
+
+    @property
+    def description(self) -> str:
+        method = {"nuts": f"NUTS, effort {self.effort}", **_METHOD_NAMES}[self.method]
+        return f"{self.model}, {method}"
 
 
 @dataclass(frozen=True)
@@ -65,10 +87,15 @@ class RunRecord:
     input_hashes: dict[str, str] = field(default_factory=dict)
     fail_fast: bool = False
     early_stop: EarlyStop | None = None
+    baseline: str | None = None
 
     @property
     def last_sim(self) -> int:
         return self.early_stop.sim if self.early_stop else self.n_sims
+
+    @property
+    def has_arms(self) -> bool:
+        return any(len(scenario.arms) > 1 for scenario in self.scenarios)
 
     def arms(self) -> Iterator[tuple[ScenarioRecord, ArmRecord]]:
         return ((scenario, arm) for scenario in self.scenarios for arm in scenario.arms)
@@ -76,7 +103,7 @@ class RunRecord:
     @property
     def all_warnings(self) -> list[str]:
         of_arms = [[*arm.warnings, *[arm.density_note] * (arm.density_check == "differs")] for _, arm in self.arms()]
-        return [*self.warnings, *(text for texts in of_arms for text in texts)]
+        return list(dict.fromkeys([*self.warnings, *(text for texts in of_arms for text in texts)]))
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "RunRecord":

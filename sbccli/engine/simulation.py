@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,8 @@ from sbccli.errors import InputError, SimulationError, listing
 from sbccli.experiment.files import SourceFile
 from sbccli.experiment.selection import JOINT_LOG_LIK
 from sbccli.experiment.user_code import require_unchanged
-from sbccli.fitters.base import Diagnostics, Fitter, Request, Status
+from sbccli.fitters.base import WHOLE, Diagnostics, Fit, Fitter, Request, Status, joint_draws
+from sbccli.stats.predictives import Predictive
 from sbccli.stats.thinning import ess_margin
 from sbccli.values import Values, leaves_of_draws
 
@@ -44,35 +46,56 @@ class Outcome:
     """Encoded values, unless the task brought them along."""
     attempts: int = 1
     posterior: bytes | None = None
-    """Encoded `draws` by leaf, and `truth` for the quantities whose truth depends on the arm."""
+    """Encoded `draws` by leaf, any `predictives`, and `truth` for the quantities whose truth depends on the arm. For a
+    solve of several arms, those under `parts` by arm."""
     retry_on_resume: bool = False
 
 
 @dataclass(frozen=True)
+class Reading:
+    """What is kept of one posterior."""
+
+    stored: frozenset[str]
+    log_lik: LogLikSource | None
+
+    @property
+    def wanted(self) -> frozenset[str]:
+        return self.stored | (self.log_lik.reads if self.log_lik else frozenset())
+
+
+@dataclass(frozen=True)
 class Job:
-    """One arm in one scenario."""
+    """One way to fit one scenario's datasets: an arm, or the several arms of one solve."""
 
     source: DatasetSource
     arm: str
     fitter: Fitter
     timeout: float
+    draws: int
+    data: Values
+    """The arm's fixed data."""
     inputs: tuple[str, ...]
     simulated: frozenset[str]
     """The simulator's names that matter to the fit or its scores."""
-    stored: frozenset[str]
-    log_lik: LogLikSource | None
+    readings: dict[str, Reading]
+    """By the keys of the fit's posteriors."""
+    datasets_fingerprint: str = ""
+    fingerprint: str = ""
     modules: tuple[SourceFile, ...] = ()
     """What the user's Python imports, as it was when the fingerprints were taken."""
     tuning: Values = field(default_factory=dict)
+
+    @cached_property
+    def wanted(self) -> frozenset[str]:
+        return frozenset().union(*(reading.wanted for reading in self.readings.values()))
 
     def seed(self, sim: int, purpose: Purpose = Purpose.FIT) -> int:
         return small_seed(self.source.seed, purpose, self.source.scenario, self.arm, sim)
 
     def request(self, dataset: Dataset, sim: int, purpose: Purpose = Purpose.FIT) -> Request:
-        known = self.source.data.values | dataset.values
-        wanted = self.stored | (self.log_lik.reads if self.log_lik else frozenset())
+        known = self.data | dataset.values
         data = {name: known[name] for name in self.inputs if name in known}
-        return Request(data, self.seed(sim, purpose), wanted, ess_margin(sim), self.tuning)
+        return Request(data, self.seed(sim, purpose), self.wanted, ess_margin(sim), self.tuning)
 
 
 @dataclass(frozen=True)
@@ -99,31 +122,32 @@ class Simulate:
             return Outcome(Diagnostics(Status.OK), posterior=encode(job.fitter.pilot(request)))
         if task.purpose is Purpose.SECOND_OPINION:
             return Outcome(job.fitter.second_opinion(request) or Diagnostics(Status.FAILED))
-        outcome = _fit(job, dataset, request)
-        return (
-            outcome
-            if task.stored_dataset
-            else replace(outcome, dataset=encode(dataset.values), attempts=dataset.attempts)
-        )
+        start = time.perf_counter()
+        fit = job.fitter.fit(request)
+        seconds = time.perf_counter() - start
+        diagnostics, posterior = _kept(job, fit, dataset, request) if fit.posteriors else (fit.diagnostics, None)
+        encoded = None if task.stored_dataset else encode(dataset.values)
+        is_timeout = diagnostics.status is Status.TIMEOUT
+        return Outcome(diagnostics, seconds, request.seed, encoded, dataset.attempts, posterior, is_timeout)
 
 
-def _fit(job: Job, dataset: Dataset, request: Request) -> Outcome:
-    start = time.perf_counter()
-    fit = job.fitter.fit(request)
-    diagnostics, seconds = fit.diagnostics, time.perf_counter() - start
-    if diagnostics.status in (Status.FAILED, Status.TIMEOUT):
-        return Outcome(diagnostics, seconds, request.seed, retry_on_resume=diagnostics.status is Status.TIMEOUT)
-    draws: Values = {}
-    for name, value in fit.draws.items():
-        if name in job.stored:
-            draws |= leaves_of_draws(name, value)
-    truth = {}
-    if job.log_lik and fit.draws:
-        try:
-            totals = job.log_lik.evaluate(dataset.values, request, fit.draws)
-        except InputError as error:
-            # The draws are kept: they count again if the user excludes this quantity.
-            totals = np.full(1 + len(next(iter(fit.draws.values()))), np.nan)
-            diagnostics = replace(diagnostics, message=str(error))
-        truth[JOINT_LOG_LIK], draws[JOINT_LOG_LIK] = totals[0, ...], totals[1:]
-    return Outcome(diagnostics, seconds, request.seed, posterior=encode({"draws": draws, "truth": truth}))
+def _kept(job: Job, fit: Fit, dataset: Dataset, request: Request) -> tuple[Diagnostics, bytes]:
+    diagnostics, parts = fit.diagnostics, {}
+    for part, reading in job.readings.items():
+        posterior = fit.posteriors[part]
+        kept: dict[str, Values] = {"draws": {}, "truth": {}}
+        for name, value in posterior.items():
+            if name in reading.stored and isinstance(value, Predictive):
+                kept.setdefault("predictives", {})[name] = [value.kind, *value.arguments]
+            elif name in reading.stored:
+                kept["draws"] |= leaves_of_draws(name, value)
+        if reading.log_lik and (draws := joint_draws(posterior, job.draws, request.seed)):
+            try:
+                totals = reading.log_lik.evaluate(dataset.values, request, draws)
+            except InputError as error:
+                # The draws are kept: they count again if the user excludes this quantity.
+                totals = np.full(1 + job.draws, np.nan)
+                diagnostics = replace(diagnostics, message=str(error))
+            kept["truth"][JOINT_LOG_LIK], kept["draws"][JOINT_LOG_LIK] = totals[0, ...], totals[1:]
+        parts[part] = kept
+    return diagnostics, encode(parts.get(WHOLE, {"parts": parts}))

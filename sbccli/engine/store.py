@@ -16,7 +16,6 @@ from sbccli.errors import InputError, ToolchainError
 from sbccli.experiment.files import shown_path
 from sbccli.fitters.base import Diagnostics, Status
 
-FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"SBC!")
 # A commit waits for the disk, so fast fits share one. A killed run loses at most this much work.
 SECONDS_BETWEEN_COMMITS = 1.0
@@ -25,7 +24,7 @@ _SCHEMA = f"""
 PRAGMA page_size = 16384;
 BEGIN;
 PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {FORMAT};
+PRAGMA user_version = 1;
 CREATE TABLE notes (key TEXT PRIMARY KEY, content BLOB NOT NULL);
 CREATE TABLE datasets (
     fingerprint TEXT NOT NULL, sim INTEGER NOT NULL, attempts INTEGER NOT NULL, content BLOB NOT NULL,
@@ -39,7 +38,19 @@ CREATE TABLE fits (
 );
 COMMIT;
 """
+# Each takes a store to the next format. A new store goes through them too.
+_MIGRATIONS = (
+    """
+    ALTER TABLE fits ADD COLUMN converged INTEGER;
+    ALTER TABLE fits ADD COLUMN pareto_k REAL;
+    ALTER TABLE fits ADD COLUMN distinct_draws INTEGER;
+    """,
+)
+FORMAT = 1 + len(_MIGRATIONS)
 _DIAGNOSTICS = [field.name for field in fields(Diagnostics)]
+_OF_OUTCOME = ("retry_on_resume", "seconds", "seed", "posterior")
+_COLUMNS = ("fingerprint", "sim", *_OF_OUTCOME, *_DIAGNOSTICS)
+_INSERT_FIT = f"INSERT OR REPLACE INTO fits ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
 
 
 class StoredFit(NamedTuple):
@@ -93,10 +104,8 @@ class Store:
         if outcome.dataset:
             row = (datasets, sim, outcome.attempts, outcome.dataset)
             self.connection.execute("INSERT OR IGNORE INTO datasets VALUES (?, ?, ?, ?)", row)
-        columns = {"fingerprint": fits, "sim": sim, **vars(outcome.diagnostics)}
-        columns |= {name: getattr(outcome, name) for name in ("retry_on_resume", "seconds", "seed", "posterior")}
-        query = f"INSERT OR REPLACE INTO fits ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
-        self.connection.execute(query, list(columns.values()))
+        own = (getattr(outcome, name) for name in _OF_OUTCOME)
+        self.connection.execute(_INSERT_FIT, (fits, sim, *own, *vars(outcome.diagnostics).values()))
 
     def fits(self, datasets: str, fits: str, first: int, last: int) -> Iterator[StoredFit]:
         """In order, each with its dataset, one in memory at a time."""
@@ -108,8 +117,9 @@ class Store:
         for sim, *row in self.connection.execute(query, (datasets, fits, first, last)):
             found = dict(zip(_DIAGNOSTICS, row[6:], strict=True))
             # SQLite keeps NaN as NULL.
-            found |= {name: math.nan for name in ("rhat", "ess", "ess_for_rule") if found[name] is None}
+            found |= {name: math.nan for name in ("rhat", "ess", "ess_for_rule", "pareto_k") if found[name] is None}
             found["status"] = Status(found["status"])
+            found["converged"] = None if found["converged"] is None else bool(found["converged"])
             yield StoredFit(sim, Outcome(Diagnostics(**found), *row[:6]))
 
 
@@ -124,8 +134,10 @@ def open_store(path: Path) -> Iterator[Store]:
             connection.executescript(_SCHEMA)
         if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
             raise InputError(f"{shown} was not made by sbc\nFix: choose another --out")
-        if (found := connection.execute("PRAGMA user_version").fetchone()[0]) != FORMAT:
+        if (found := connection.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
             raise InputError(f"{shown} has format {found}, and this sbc reads format {FORMAT}\nFix: upgrade sbc")
+        for version, steps in enumerate(_MIGRATIONS[found - 1 :], found + 1):
+            connection.executescript(f"BEGIN; {steps} PRAGMA user_version = {version}; COMMIT;")
         try:
             yield Store(connection)
         finally:

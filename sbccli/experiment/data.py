@@ -30,11 +30,30 @@ class NotNumbers:
 class Data:
     values: Values = field(default_factory=dict)
     others: dict[str, NotNumbers] = field(default_factory=dict)
-    added_by_options: dict[str, Location] = field(default_factory=dict)
+    places: dict[str, Location] = field(default_factory=dict)
+    """Where each name was last set or deleted."""
+    overrides: dict[str, Location] = field(default_factory=dict)
+    """What the command line, a scenario or an arm has set by name, and so must expect something to read."""
+
+    def update(self, later: "Data") -> None:
+        for name in later.places:
+            self.values.pop(name, None)
+            self.others.pop(name, None)
+        self.values |= later.values
+        self.others |= later.others
+        self.places |= later.places
+
+    def taking(self, name: str, source: "Data") -> "Data":
+        """A copy in which this name is as it is in `source`."""
+        values, others = (
+            {key: value for key, value in ours.items() if key != name}
+            | {key: theirs[key] for key in {name} & theirs.keys()}
+            for ours, theirs in ((self.values, source.values), (self.others, source.others))
+        )
+        return Data(values, others)
 
     def set(self, name: str, raw: Any, where: Location) -> None:
-        self.values.pop(name, None)
-        self.others.pop(name, None)
+        self.places[name] = where
         if isinstance(raw, NotNumbers):
             self.others[name] = raw
         elif raw is not None:

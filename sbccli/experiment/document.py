@@ -5,7 +5,7 @@ Scalars follow YAML 1.2: `1e-3` is a number, and `on`, `no` and dates are text.
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
@@ -29,9 +29,16 @@ class Document:
     content: Any
     file: str
     places: dict[KeyPath, tuple[str, int | None]]
+    origins: dict[KeyPath, KeyPath] = field(default_factory=dict)
+    """Where the keys that an arm or a scenario has overridden are written."""
+
+    def origin(self, path: KeyPath) -> KeyPath:
+        depth = next((depth for depth in range(len(path), 0, -1) if path[:depth] in self.origins), 0)
+        return (*self.origins.get(path[:depth], ()), *path[depth:])
 
     def at(self, *path: str | int) -> Location:
         """The place of a key, or of the nearest key above it."""
+        path = self.origin(path)
         known = next((path[:depth] for depth in range(len(path), 0, -1) if path[:depth] in self.places), ())
         file, line = self.places.get(known, (self.file, None))
         return Location(file, line, dotted(path))

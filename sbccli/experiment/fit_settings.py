@@ -1,28 +1,87 @@
 """From the `fit` section to checked settings."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from sbccli.errors import Location
+from sbccli.errors import Location, listing, suggest
 from sbccli.experiment.data import Data, read_json
 from sbccli.experiment.references import References
-from sbccli.experiment.schema import FitSection
-from sbccli.experiment.spec import FitSpec
+from sbccli.experiment.schema import (
+    METHOD_OPTIONS,
+    FitBasics,
+    FitSection,
+    InertOptions,
+    LbfgsOptions,
+    OptimiserSection,
+    StanOptions,
+)
+from sbccli.experiment.spec import FROM_PATHFINDER, PYTHON, FitSpec, Inits
 from sbccli.stats.convergence import FEWEST_DRAWS
 from sbccli.values import Values, is_plain
 
 STAN_CHAINS, STAN_ITERATIONS = 4, 1000
 ADAPTATION = ("adapt_delta", "adapt_init_phase", "adapt_metric_window", "adapt_step_size")
 _IMPLY_EXACT = ("chains", "chain_ids", "iter_warmup", "iter_sampling", "adapt_engaged")
-_SAMPLER_OPTIONS = {*_IMPLY_EXACT, *ADAPTATION, "max_treedepth", "metric", "inv_metric", "step_size"}
+PATHFINDER_PATHS, PATHFINDER_DRAWS = 4, 1000
+
+At = Callable[..., Location]
 
 
 def fit_spec(section: FitSection, references: References) -> FitSpec:
-    def at(key: str) -> Location:
-        return references.document.at("fit", key)
+    at = partial(references.document.at, "fit")
+    if section.python:
+        for key in sorted(section.model_fields_set - {"python", "draws", "timeout"}):
+            raise at(key).error("a Python fitter has no such option", "remove it, or pass it to the fitter in `data`")
+        function = references.function(section.python, "fit", "python")
+        return FitSpec(PYTHON, "", section.draws, section.timeout, python=function)
+    own = METHOD_OPTIONS[section.method].model_fields.keys()
+    shared = FitBasics.model_fields | StanOptions.model_fields | InertOptions.model_fields
+    for key in sorted(section.model_fields_set - own - shared.keys()):
+        raise at(key).error(f"`method: {section.method}` has no such option", _fix_for_foreign(key, section.method))
+    options = section.model_dump(include=own - {"effort"}, exclude_defaults=True)
+    inits = _inits(section.inits, references, at("inits"))
+    if section.method == "nuts":
+        effort = _settle_nuts(section, options, references, at)
+        return FitSpec("nuts", effort, section.draws, section.timeout, inits, options)
+    if section.method == "pathfinder":
+        _check_pathfinder(section, at)
+    if "adapt_iter" in options and not section.adapt_engaged:
+        raise at("adapt_iter").error("this has no meaning with `adapt_engaged: false`", "remove one of the two")
+    if section.opt_args:
+        _check_optimiser(section.opt_args, at)
+    return FitSpec(section.method, "", section.draws, section.timeout, inits, options)
 
-    options = section.model_dump(include=_SAMPLER_OPTIONS, exclude_defaults=True)
+
+def _fix_for_foreign(key: str, method: str) -> str:
+    if method == "laplace" and key in OptimiserSection.model_fields:
+        return "put it under `opt_args`"
+    if key == "iter":
+        return f"did you mean `{'iter_sampling' if method == 'nuts' else 'max_lbfgs_iters'}`?"
+    owners = [name for name, options in METHOD_OPTIONS.items() if key in options.model_fields]
+    return f"remove it, or choose a method that has it: {listing(owners)}"
+
+
+def _check_pathfinder(section: FitSection, at: At) -> None:
+    if section.inits == FROM_PATHFINDER:
+        raise at("inits").error("Pathfinder cannot start from itself", "remove it")
+    paths, each = section.num_paths or PATHFINDER_PATHS, section.num_single_draws
+    if each and paths * each < section.draws:
+        raise at("num_single_draws").error(
+            f"{paths} path(s) of {each} cannot supply {section.draws} `draws`", "raise it, or lower `draws`"
+        )
+
+
+def _check_optimiser(section: OptimiserSection, at: At) -> None:
+    foreign = {"lbfgs": [], "bfgs": ["history_size"], "newton": list(LbfgsOptions.model_fields)}[section.algorithm]
+    for key in sorted(section.model_fields_set & set(foreign)):
+        raise at("opt_args", key).error(f"`algorithm: {section.algorithm}` has no such option", "remove it")
+
+
+def _settle_nuts(section: FitSection, options: dict[str, Any], references: References, at: At) -> str:
+    """Brings `options` into one spelling, and returns the effort."""
     exact_keys = [key for key in _IMPLY_EXACT if key in options]
     effort = section.effort or ("exact" if exact_keys else "auto")
     if effort == "auto" and exact_keys:
@@ -46,8 +105,7 @@ def fit_spec(section: FitSection, references: References) -> FitSpec:
     if section.inv_metric is not None:
         options["inv_metric"] = _inv_metric(section.inv_metric, references, at("inv_metric"))
         options.setdefault("metric", "dense_e" if options["inv_metric"].ndim == 2 else "diag_e")
-    inits = _inits(section.inits, references, at("inits"))
-    return FitSpec(section.method, effort, section.draws, section.timeout, inits, options)
+    return effort
 
 
 def _chain_ids(given: Any, chains: int, where: Location) -> list[int]:
@@ -75,11 +133,16 @@ def _inv_metric(given: Any, references: References, where: Location) -> Any:
     return matrix
 
 
-def _inits(given: Any, references: References, where: Location) -> float | Values:
+def _inits(given: Any, references: References, where: Location) -> Inits:
+    if given == FROM_PATHFINDER:
+        return FROM_PATHFINDER
     if isinstance(given, str) and given.lower().endswith(".json"):
         given = read_json(references.file(given, "fit", "inits"))
     if isinstance(given, dict):
         return _numbers(given, where)
     if not isinstance(given, int | float) or not 0 <= given < np.inf:
-        raise where.error(f"this must be a radius of zero or more, or a .json file, not `{given}`")
+        raise where.error(
+            f"this must be a radius of zero or more, a .json file or `pathfinder`, not `{given}`",
+            suggest(str(given), [FROM_PATHFINDER]),
+        )
     return float(given)

@@ -1,19 +1,22 @@
 """From a path and command-line settings to an Experiment."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from sbccli.errors import Location
 from sbccli.experiment.data import Data, read_data_file
-from sbccli.experiment.document import QUOTING_FIX, Document, read_yaml
+from sbccli.experiment.document import QUOTING_FIX, Document, KeyPath, read_yaml
 from sbccli.experiment.files import MEGABYTE, read_file
 from sbccli.experiment.fit_settings import fit_spec
 from sbccli.experiment.overrides import data_sources, with_settings
 from sbccli.experiment.references import References
-from sbccli.experiment.schema import ExperimentFile, validate
+from sbccli.experiment.schema import ExperimentFile
 from sbccli.experiment.selection import JOINT_LOG_LIK, Selection
-from sbccli.experiment.spec import DEFAULT, Arm, Experiment, Scenario, SimulatorSpec, StanSource
+from sbccli.experiment.spec import Arm, Experiment, Scenario, SimulatorSpec, StanSource
+from sbccli.experiment.validation import validate
+from sbccli.experiment.variants import arm_documents, scenario_documents
 from sbccli.expressions.entry import Entry
 from sbccli.expressions.expression import Expression
 from sbccli.expressions.syntax import NAME
@@ -33,15 +36,16 @@ def load_experiment(path: Path, settings: Sequence[str] = ()) -> Experiment:
     document = with_settings(document, settings)
     keys = validate(document)
     references = References(document, file.path.parent)
-    arm = Arm(DEFAULT, _stan_source(keys.model, keys, references, "model"), fit_spec(keys.fit, references))
-    scenario = Scenario(DEFAULT, _data(keys, references), _simulator(keys, references), (arm,))
+    loader = _Loader(references)
+    scenarios = tuple(loader.scenario(name, variant) for name, variant in scenario_documents(document, keys))
+    loader.check_settings_took_effect()
     return Experiment(
         file=file,
         resolved=document.content,
         named_paths=references.paths,
         files=tuple(references.files.values()),
         places={key: document.at(key) for key in ExperimentFile.model_fields},
-        scenarios=(scenario,),
+        scenarios=scenarios,
         n_sims=keys.n_sims,
         seed=keys.seed,
         alpha=keys.alpha,
@@ -52,7 +56,69 @@ def load_experiment(path: Path, settings: Sequence[str] = ()) -> Experiment:
         log_lik=keys.log_lik,
         accept=None if keys.accept is None else Expression(keys.accept, document.at("accept")),
         flat_prior=tuple(keys.flat_prior),
+        baseline=keys.baseline,
     )
+
+
+class _Loader:
+    def __init__(self, references: References) -> None:
+        self.references = references
+        self.sources: dict[KeyPath | tuple[KeyPath, str], Data] = {}
+        """Each is read once, however many scenarios share it."""
+        self.in_effect: set[str] = set()
+
+    def scenario(self, name: str, document: Document) -> Scenario:
+        keys, references = validate(document), self.references.within(document)
+        data = self.data(references)
+        arms = tuple(self.arm(label, variant, data) for label, variant in arm_documents(document, keys))
+        return Scenario(name, data, _simulator(keys, references), arms)
+
+    def arm(self, name: str, document: Document, shared: Data) -> Arm:
+        keys, references = validate(document), self.references.within(document)
+        fit, data = fit_spec(keys.fit, references), self.data(references)
+        if keys.model is None and not fit.python:
+            raise document.at("model").error("this key is missing", "add `model:`")
+        if fit.python and keys.model and document.origin(("model",))[0] == "arms":
+            raise document.at("model").error(f"this arm is fitted by {fit.python}", "give it a `method` too")
+        model = _stan_source(keys.model, keys, references, "model") if keys.model else None
+        own_data = {name: where for name, where in data.places.items() if shared.places.get(name) is not where}
+        self.in_effect |= {where.key for where in data.places.values() if where.file == "--set"}
+        self.in_effect |= set(_keys_from_options(document))
+        return Arm(name, document.at("arms", name) if keys.arms else document.at("fit"), model, fit, data, own_data)
+
+    def data(self, references: References) -> Data:
+        document, data = references.document, Data()
+        written = document.content.get("data")
+        for at, source in enumerate(data_sources(written)):
+            key: KeyPath = ("data", at) if isinstance(written, list) else ("data",)
+            origin = document.origin(key)
+            # The values of list axes all count as written in the same place.
+            identity = (origin, repr(source)) if origin == ("grid",) else origin
+            if identity not in self.sources:
+                self.sources[identity] = _data_source(source, key, references)
+            added = self.sources[identity]
+            for name in added.values | added.others if isinstance(source, dict) else ():
+                is_new_option = added.places[name].file == "--set" and name not in data.values | data.others
+                if is_new_option or origin[0] != "data":
+                    data.overrides[name] = added.places[name]
+            data.update(added)
+        return data
+
+    def check_settings_took_effect(self) -> None:
+        document = self.references.document
+        named = [key for source in self.sources.values() for key in source.places.values() if key.file == "--set"]
+        for key in (*_keys_from_options(document), *(where.key for where in named)):
+            if key not in self.in_effect and key.partition(".")[0] not in ("arms", "grid"):
+                raise Location("--set", None, key).error(
+                    "every arm or scenario overrides this, so it would change nothing",
+                    "set it under `arms` or `grid`, as in `--set arms.NAME.draws=200` or `--set grid.N=[20]`",
+                )
+
+
+def _keys_from_options(document: Document) -> Iterator[str]:
+    """Those settings of the model and the fit that the command line gave."""
+    paths = [("model",)] * ("model" in document.content) + [("fit", key) for key in document.content.get("fit") or {}]
+    return (where.key for path in paths if (where := document.at(*path)).file == "--set")
 
 
 def _stan_source(written: str, keys: ExperimentFile, references: References, *key: str) -> StanSource:
@@ -61,24 +127,20 @@ def _stan_source(written: str, keys: ExperimentFile, references: References, *ke
     return StanSource(file, (*folders, file.path.parent), references.document.at(*key))
 
 
-def _data(keys: ExperimentFile, references: References) -> Data:
+def _data_source(source: Any, key: KeyPath, references: References) -> Data:
     data, document = Data(), references.document
-    for at, source in enumerate(data_sources(keys.data)):
-        key: tuple[str | int, ...] = ("data", at) if isinstance(keys.data, list) else ("data",)
-        if isinstance(source, str):
-            file = references.file(source, *key)
-            for name, raw in read_data_file(file, document.at(*key)).items():
-                data.set(name, raw, Location(file.shown, None, name))
-        elif isinstance(source, dict):
-            for name, raw in source.items():
-                where = document.at(*key, name)
-                if not re.fullmatch(NAME, name):
-                    raise where.error("this is not a name", "write `name: value`, with a space after the colon")
-                if where.file == "--set" and raw is not None and name not in data.values | data.others:
-                    data.added_by_options[name] = where
-                data.set(name, raw, where)
-        else:
-            raise document.at(*key).error("this must be a mapping, a .json or .csv path, or a list of these")
+    if isinstance(source, str):
+        file = references.file(source, *key)
+        for name, raw in read_data_file(file, document.at(*key)).items():
+            data.set(name, raw, Location(file.shown, None, name))
+    elif isinstance(source, dict):
+        for name, raw in source.items():
+            where = document.at(*key, name)
+            if not re.fullmatch(NAME, name):
+                raise where.error("this is not a name", "write `name: value`, with a space after the colon")
+            data.set(name, raw, where)
+    else:
+        raise document.at(*key).error("this must be a mapping, a .json or .csv path, or a list of these")
     return data
 
 

@@ -1,10 +1,11 @@
-"""Which cells are scored."""
+"""Choosing cells and scenarios by name or glob."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
+from sbccli.errors import Location, listing, suggest
 from sbccli.values import variable_of
 
 JOINT_LOG_LIK = "joint_log_lik"
@@ -20,6 +21,24 @@ def _regex(pattern: str) -> re.Pattern[str]:
 def matches(pattern: str, cell: str) -> bool:
     """A pattern names a cell, or the variable or tuple slot that holds it."""
     return any(map(_regex(pattern).fullmatch, (cell, variable_of(cell), cell.rpartition("[")[0] or cell)))
+
+
+def chosen_scenarios(patterns: Sequence[str], names: Sequence[str], where: Location) -> list[str]:
+    for pattern in patterns:
+        if not any(_matches_scenario(pattern, name) for name in names):
+            known = [*names, *(part for name in names for part in name.split("/"))]
+            raise where.error(
+                f"`{pattern}` matches no scenario", suggest(pattern, known, f"choose from {listing(names)}")
+            )
+    return [name for name in names if not patterns or any(_matches_scenario(pattern, name) for pattern in patterns)]
+
+
+def _matches_scenario(pattern: str, name: str) -> bool:
+    """A pattern names a scenario, or some of its `axis=label` parts in any order."""
+    parts = "".join(name.split()).split("/")
+    if _regex(pattern).fullmatch("/".join(parts)):
+        return True
+    return all(any(map(_regex(wanted).fullmatch, parts)) for wanted in pattern.split("/"))
 
 
 def unmatched(patterns: Iterable[str], cells: list[str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Final, Literal, TypeAlias
 
 from sbccli.errors import Location
 from sbccli.experiment.data import Data
@@ -13,6 +13,19 @@ from sbccli.expressions.expression import Expression
 from sbccli.values import Values
 
 DEFAULT = "default"
+PYTHON = "python"
+FROM_PATHFINDER: Final = "pathfinder"
+Inits: TypeAlias = float | Values | Literal["pathfinder"]
+
+
+@dataclass(frozen=True)
+class PythonFunction:
+    file: SourceFile
+    name: str
+    where: Location
+
+    def __str__(self) -> str:
+        return f"{self.file.path.name}:{self.name}"
 
 
 @dataclass(frozen=True)
@@ -40,11 +53,18 @@ class SimulatorSpec:
 class FitSpec:
     method: str = "nuts"
     effort: str = "auto"
+    """Empty unless the method is NUTS."""
     draws: int = 100
     timeout: float = 3600
-    inits: float | Values = 2
+    inits: Inits = 2
     options: dict[str, Any] = field(default_factory=dict)
     """Only those that the user gave, under cmdstanpy's names."""
+    python: PythonFunction | None = None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those that change the draws."""
+        return {name: getattr(self, name) for name in ("method", "effort", "draws", "inits", "options")}
 
 
 @dataclass(frozen=True)
@@ -52,8 +72,13 @@ class Arm:
     """One way to fit a scenario's datasets."""
 
     name: str
-    model: StanSource
+    where: Location
+    model: StanSource | None
     fit: FitSpec
+    data: Data
+    """The scenario's, with the arm's changes."""
+    own_data: dict[str, Location]
+    """The names that the arm sets or deletes."""
 
 
 @dataclass(frozen=True)
@@ -87,3 +112,4 @@ class Experiment:
     log_lik: str
     accept: Expression | None
     flat_prior: tuple[str, ...]
+    baseline: str | None

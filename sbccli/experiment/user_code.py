@@ -1,9 +1,13 @@
 """Loading and calling the Python files that an experiment names."""
 
+import ast
+import signal
 import sys
+import threading
 import traceback
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,9 +19,33 @@ from sbccli.experiment.data import Data
 from sbccli.experiment.files import SourceFile, read_file, shown_path
 from sbccli.values import Value
 
+LONGEST_ALARM = 1e8
+
 
 class UserCodeError(Exception):
     """The user's code raised; the message gives its file, line and error."""
+
+
+class OutOfTime(BaseException):
+    """Not an Exception, so that the user's own handlers let it through."""
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Interrupts Python code. Compiled code, and code off the main thread, is left for the executor to end."""
+
+    def interrupt(*_: object) -> None:
+        raise OutOfTime
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, min(seconds, LONGEST_ALARM))
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def load_module(file: SourceFile) -> types.ModuleType:
@@ -79,6 +107,19 @@ def imported_files(folders: set[Path]) -> list[SourceFile]:
         if path.suffix == ".py" and folders & set(path.parents) and not installed & set(path.parents)
         if "site-packages" not in path.parts
     ]
+
+
+def imported_versions(files: Iterable[SourceFile]) -> dict[str, str]:
+    """Of the loaded libraries that these files import by name."""
+    names = set()
+    for node in (node for file in files for node in ast.walk(ast.parse(file.content))):
+        if isinstance(node, ast.Import):
+            names |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            names.add(node.module)
+    libraries = {name.partition(".")[0] for name in names} - sys.stdlib_module_names - {"sbccli"}
+    found = {name: getattr(sys.modules.get(name), "__version__", None) for name in sorted(libraries)}
+    return {name: version for name, version in found.items() if isinstance(version, str)}
 
 
 @cache

@@ -4,15 +4,22 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Protocol
+from typing import Self
 
+import numpy as np
+
+from sbccli.stats.pit import clip
+from sbccli.stats.predictives import Predictive, Rank
 from sbccli.values import Values
+
+WHOLE = ""
+"""The key of the posterior of a fit that gives only one."""
 
 
 class Status(StrEnum):
     OK = "ok"
     SHORT = "short"
-    """Ranked, but its draws did not meet the ESS rule."""
+    """Ranked, but its draws did not meet the ESS rule, or the approximation did not converge."""
     FAILED = "failed"
     TIMEOUT = "timeout"
 
@@ -27,13 +34,33 @@ class Diagnostics:
     divergences: int | None = None
     treedepth_hits: int | None = None
     redone: bool = False
+    converged: bool | None = None
+    pareto_k: float = math.nan
+    distinct_draws: int | None = None
+
+    @property
+    def is_ranked(self) -> bool:
+        return self.status in (Status.OK, Status.SHORT)
 
 
 @dataclass(frozen=True)
 class Fit:
     diagnostics: Diagnostics
-    draws: Values = field(default_factory=dict)
-    """Each variable with the kept draws along its first axis."""
+    posteriors: dict[str, Values] = field(default_factory=dict)
+    """By arm of the solve, each variable as a predictive or with the kept draws along its first axis."""
+
+    @classmethod
+    def timed_out(cls, timeout: float) -> Self:
+        return cls(Diagnostics(Status.TIMEOUT, f"stopped after the timeout of {timeout:g} s"))
+
+
+def joint_draws(posterior: Values, count: int, seed: int) -> Values:
+    """Those of its variables that have draws. Predictives are marginal, so only a lone number can be drawn from one."""
+    (name, first), *others = posterior.items() or [("", None)]
+    if not others and isinstance(first, Predictive) and not isinstance(first, Rank) and math.prod(first.shape) == 1:
+        shares = clip(np.random.default_rng([seed, 1]).random((count, *first.shape)))
+        return {name: first.quantile(shares)}
+    return {name: value for name, value in posterior.items() if not isinstance(value, Predictive)}
 
 
 @dataclass(frozen=True)
@@ -47,17 +74,22 @@ class Request:
     tuning: Values = field(default_factory=dict)
 
 
-class Fitter(Protocol):
+class Fitter:
+    def fit(self, request: Request) -> Fit:
+        raise NotImplementedError
+
     @property
     def pilot_count(self) -> int:
         """How many unranked datasets it wants to see before the run."""
+        return 0
 
-    def pilot(self, request: Request) -> Values: ...
+    def pilot(self, request: Request) -> Values:
+        return {}
 
     def tune(self, pilots: Sequence[Values]) -> Values:
         """What the pilots teach; every later request carries it."""
-
-    def fit(self, request: Request) -> Fit: ...
+        return {}
 
     def second_opinion(self, request: Request) -> Diagnostics | None:
         """The diagnostics of a more thorough fit, if the usual one could hide a cause of failure."""
+        return None

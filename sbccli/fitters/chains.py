@@ -50,8 +50,7 @@ def run_chain(session: Session, chain_id: int, inits: float | Values, options: M
         method += [f"{argument}={options[key]}" for key, argument in _ADAPT_ARGUMENTS.items() if key in options]
     else:
         method += ["adapt", "engaged=0"]
-    init = session.write("init.json", inits) if isinstance(inits, dict) else str(inits)
-    output, _ = session.run(method, rows=options["iter_sampling"], chain=chain_id, init=init)
+    output, _ = session.run(method, rows=options["iter_sampling"], chain=chain_id, init=inits)
     return Chain(output, output.numbers(output.width_for(["energy__", *session.program.interface.parameters])))
 
 

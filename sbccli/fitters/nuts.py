@@ -1,21 +1,19 @@
 """NUTS at two efforts: `exact` is the fit that the user ships, and `auto` the cheapest that vouches for the model."""
 
 import math
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from sbccli.experiment.fit_settings import ADAPTATION, STAN_CHAINS, STAN_ITERATIONS
-from sbccli.experiment.spec import FitSpec
-from sbccli.fitters.base import Diagnostics, Fit, Request, Status
+from sbccli.fitters.base import WHOLE, Diagnostics, Fit, Request, Status
 from sbccli.fitters.chains import Chain, adapted_metric, continued, run_chain
+from sbccli.fitters.stan_fitter import StanFitter
 from sbccli.stan.output import Output
 from sbccli.stan.process import TimeLimitError
-from sbccli.stan.program import Program, Session, StanError
+from sbccli.stan.program import Session, StanError
 from sbccli.stats.thinning import Mixing, is_enough, kept_rows, mixing
 from sbccli.values import Values
 
@@ -47,10 +45,7 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Nuts:
-    program: Program
-    spec: FitSpec
-
+class Nuts(StanFitter):
     @property
     def pilot_count(self) -> int:
         options = self.spec.options
@@ -59,8 +54,9 @@ class Nuts:
 
     def pilot(self, request: Request) -> Values:
         try:
-            with self._session(request) as session:
-                run_chain(session, 1, self.spec.inits, COLD_WARMUP | self.spec.options | {"iter_sampling": 1})
+            with self.session(request) as session:
+                (inits,) = self.inits(session, 1)
+                run_chain(session, 1, inits, COLD_WARMUP | self.spec.options | {"iter_sampling": 1})
                 return {"inv_metric": adapted_metric(session)}
         except (StanError, TimeLimitError):
             return {}
@@ -71,8 +67,8 @@ class Nuts:
             return {}
         return {"inv_metric": np.exp(np.log(metrics).mean(axis=0))}
 
-    def fit(self, request: Request) -> Fit:
-        return self._guarded(self._auto if self.spec.effort == "auto" else self._exact, request)
+    def attempt(self, session: Session, request: Request) -> Fit:
+        return (self._auto if self.spec.effort == "auto" else self._exact)(session, request)
 
     def second_opinion(self, request: Request) -> Diagnostics | None:
         """One chain cannot show that there are several modes."""
@@ -81,25 +77,11 @@ class Nuts:
         # Only the diagnostics count, and four chains of Stan's length cannot supply any number of draws.
         return Nuts(self.program, replace(self.spec, effort="exact", draws=STAN_CHAINS)).fit(request).diagnostics
 
-    @contextmanager
-    def _session(self, request: Request) -> Iterator[Session]:
-        wanted = {"energy__", *self.program.interface.parameters, *request.wanted}
-        with self.program.session(request.data, request.seed, time.monotonic() + self.spec.timeout, wanted) as session:
-            yield session
-
-    def _guarded(self, attempt: Callable[[Session, Request], Fit], request: Request) -> Fit:
-        try:
-            with self._session(request) as session:
-                return attempt(session, request)
-        except StanError as error:
-            return Fit(Diagnostics(Status.FAILED, str(error)))
-        except TimeLimitError:
-            return Fit(Diagnostics(Status.TIMEOUT, f"stopped after the timeout of {self.spec.timeout:g} s"))
-
     def _exact(self, session: Session, request: Request) -> Fit:
         options: dict[str, Any] = {"iter_warmup": STAN_ITERATIONS, "iter_sampling": STAN_ITERATIONS} | self.spec.options
         ids = options.get("chain_ids", range(1, options.get("chains", STAN_CHAINS) + 1))
-        return self._thinned(self._judged([run_chain(session, id_, self.spec.inits, options) for id_ in ids]), request)
+        starts = zip(ids, self.inits(session, len(ids)), strict=True)
+        return self._thinned(self._judged([run_chain(session, id_, inits, options) for id_, inits in starts]), request)
 
     def _auto(self, session: Session, request: Request) -> Fit:
         warmup = PILOTED_WARMUP | request.tuning if request.tuning else COLD_WARMUP
@@ -126,7 +108,8 @@ class Nuts:
         kept = self.spec.draws
         cap = max(4000, 40 * kept)
         length = kept * math.ceil(FIRST_DRAWS_PER_KEPT * request.ess_margin * max(1, 100 / kept))
-        sample = self._judged([run_chain(session, chain_id, self.spec.inits, {**options, "iter_sampling": length})])
+        (inits,) = self.inits(session, 1)
+        sample = self._judged([run_chain(session, chain_id, inits, {**options, "iter_sampling": length})])
         while (
             sample.total < cap
             and not self._is_enough(sample, request)
@@ -174,4 +157,4 @@ class Nuts:
             divergences=sample.divergences,
             treedepth_hits=int(sum((chain.column("treedepth__") >= deepest).sum() for chain in sample.chains)),
         )
-        return Fit(diagnostics, output.shaped(kept, request.wanted))
+        return Fit(diagnostics, {WHOLE: output.shaped(kept, request.wanted)})

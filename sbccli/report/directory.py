@@ -17,7 +17,7 @@ from sbccli.report.summary_json import summary_json
 
 PAGE = "report.html"
 PLOTS = "plots"
-_TABLES = ("summary", "pit", "fits", "histogram", "ecdf", "coverage")
+_TABLES = ("summary", "arms", "compare", "pit", "fits", "histogram", "ecdf", "coverage")
 
 
 def clear_report(folder: Path) -> None:

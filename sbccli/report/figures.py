@@ -7,12 +7,28 @@ import numpy as np
 
 from sbccli.analysis.assessment import Assessment
 from sbccli.analysis.calibration import Row
+from sbccli.analysis.comparison import Difference
 from sbccli.analysis.tables import Columns, coverage_block, ecdf_block, histogram_block
-from sbccli.report.narrative import row_label
+from sbccli.report.panels import MOST_PANELS, MOST_SCENARIOS, arrange, panel_title, wrapped
 
-MOST_PANELS = 20
 MOST_POINTS = 500
-FIGURE_NAMES = ("ecdf_difference", "rank_histogram", "ecdf_difference_folded", "coverage", "estimate_vs_truth", "ecdf")
+FIGURE_NAMES = (
+    "ecdf_difference",
+    "rank_histogram",
+    "ecdf_difference_folded",
+    "coverage",
+    "estimate_vs_truth",
+    "ecdf",
+    "compare",
+)
+
+
+@dataclass(frozen=True)
+class Panels:
+    titles: list[str]
+    blocks: list[Columns | None]
+    """None leaves a place empty."""
+    columns: int
 
 
 @dataclass(frozen=True)
@@ -25,27 +41,25 @@ class Figure:
     reading: str
     """How to read it, for the page."""
     caption: str
-    panels: list[Columns]
+    panels: Panels
 
 
 def figures(assessment: Assessment, rows: Sequence[Row], *, folded: bool) -> list[Figure]:
     """`rows` are those to show, worst first. `folded` applies to the histogram and the plain ECDF."""
-    record, shown = assessment.record, [row for row in rows if row.is_tested][:MOST_PANELS]
-    if not shown:
+    record, tested = assessment.record, [row for row in rows if row.is_tested]
+    if not tested:
         return []
-    total = sum(row.is_tested for row in rows)
-    order = f"The {len(shown)} worst of {total:,} quantities, worst first." if total > len(shown) else "Worst first."
+    arrangement = arrange(record, tested)
+    order, shown = arrangement.order, [row for row in arrangement.slots if row]
     banded = f"{order} The {100 * record.level:g}% band is per panel, so a passing run can leave it."
 
-    def panels(block: Callable[[Row], Columns]) -> list[Columns]:
-        return [
-            {"panel": row_label(assessment, row) + (" (fail)" if row.status == "fail" else ""), "status": row.status}
-            | block(row)
-            for row in shown
-        ]
+    def panels(block: Callable[[Row], Columns]) -> Panels:
+        titles = [panel_title(record, row, arrangement.columns) if row else "" for row in arrangement.slots]
+        blocks = [{"status": row.status} | block(row) if row else None for row in arrangement.slots]
+        return Panels(titles, blocks, arrangement.columns)
 
     pit, folded_pit = "PIT (rank of the truth, scaled to 0-1)", "Folded PIT (level of the central interval)"
-    return [
+    found = [
         Figure(
             "ecdf_difference",
             "difference",
@@ -115,6 +129,55 @@ def figures(assessment: Assessment, rows: Sequence[Row], *, folded: bool) -> lis
             banded,
             panels(lambda row: ecdf_block(record, row, folded=folded)),
         ),
+    ]
+    if all(row.kind == "rank" for row in shown):
+        found = [figure for figure in found if figure.kind != "estimates"]
+    return found[:1] + _comparison(assessment, tested) + found[1:]
+
+
+def _comparison(assessment: Assessment, rows: Sequence[Row]) -> list[Figure]:
+    in_view = {(row.scenario, row.arm, row.quantity) for row in rows}
+    differences = [
+        found
+        for found in assessment.differences
+        if found.baseline_crps > 0 and (found.scenario, found.arm, found.quantity) in in_view
+    ]
+    if not differences:
+        return []
+    largest = list(
+        dict.fromkeys(found.quantity for found in sorted(differences, key=lambda found: -abs(found.relative)))
+    )
+    groups: dict[tuple[str, str], list[Difference]] = {}
+    for found in differences:
+        if found.quantity in largest[:MOST_PANELS]:
+            groups.setdefault((found.scenario, found.arm), []).append(found)
+    keys = list(groups)[:MOST_SCENARIOS]
+    columns, has_grid = min(len(keys), 4), len(assessment.record.scenarios) > 1
+    blocks: list[Columns | None] = [
+        {
+            "quantity": [found.quantity for found in groups[key]],
+            "status": ["fail" if found.is_clear and found.delta_crps > 0 else "pass" for found in groups[key]],
+            **{
+                name: [100 * getattr(found, name) / found.baseline_crps for found in groups[key]]
+                for name in ("delta_crps", "lower", "upper")
+            },
+        }
+        for key in keys
+    ]
+    chosen = f" The {MOST_PANELS} largest of {len(largest):,} quantities." * (len(largest) > MOST_PANELS)
+    chosen += f" The first {len(keys)} of {len(groups)} panels." * (len(groups) > len(keys))
+    return [
+        Figure(
+            "compare",
+            "intervals",
+            f"CRPS against {assessment.record.baseline}",
+            "Difference, in % of the baseline's CRPS",
+            "",
+            "CRPS is the distance of a posterior from its truth. Right of the line, the arm is further off than the "
+            "baseline on the same datasets.",
+            f"Paired, with 95% intervals. Orange: worse beyond chance.{chosen}",
+            Panels([wrapped(key if has_grid else key[1:], columns) for key in keys], blocks, columns),
+        )
     ]
 
 

@@ -1,13 +1,18 @@
 """The summary in words, which the terminal, the page and summary.md all show."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
+from sbccli.analysis.advice import by_text, obstacles
 from sbccli.analysis.assessment import Assessment, Verdict, arm_label
 from sbccli.analysis.calibration import Row
 from sbccli.analysis.health import Health
 from sbccli.engine.record import ArmRecord
 from sbccli.errors import listing
 from sbccli.experiment.selection import JOINT_LOG_LIK
+from sbccli.report.sheets import Sheet, calibration_sheets
+from sbccli.report.wording import MOST_FAILURES_SHOWN, counted, p_text
 from sbccli.stats.power import POWER, Detectable
 
 
@@ -19,31 +24,46 @@ class Narrative:
     """Quantity, diagnosis and adjusted p-value."""
     advice: list[str]
     facts: list[tuple[str, str]]
+    sheets: list[Sheet]
 
 
 def narrate(assessment: Assessment, notes: list[str]) -> Narrative:
-    failures = [(row_label(assessment, row), row.diagnosis, p_text(row.p_adjusted)) for row in assessment.failures]
-    advice = [] if assessment.verdict is Verdict.INTERRUPTED else list(assessment.obstacles)
+    failures = [
+        (row_label(assessment, row), row.diagnosis, p_text(row.p_adjusted)) for row in _fairly_ordered(assessment)
+    ]
+    advice = [] if assessment.verdict is Verdict.INTERRUPTED else obstacles(assessment)
     if assessment.verdict is Verdict.PASS and assessment.detectable:
         advice.append(_power(assessment.detectable))
-    return Narrative(assessment.verdict, _headline(assessment), failures, advice + notes, _facts(assessment))
+    return Narrative(
+        assessment.verdict,
+        _headline(assessment),
+        failures,
+        advice + notes,
+        _facts(assessment),
+        calibration_sheets(assessment),
+    )
 
 
 def row_label(assessment: Assessment, row: Row) -> str:
-    return " / ".join(filter(None, [arm_label(assessment.record, row.results), row.quantity]))
+    return " / ".join(filter(None, [arm_label(assessment.record, row.results), row.title]))
 
 
-def p_text(p: float) -> str:
-    return "< 1e-12" if p < 1e-12 else f"{p:.2g}"
-
-
-def counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
+def _fairly_ordered(assessment: Assessment) -> list[Row]:
+    """So that the few failures in view cover every arm that has some, arm by arm."""
+    of_arms = [[row for row in assessment.tested_in(arm) if row.status == "fail"] for arm in assessment.health]
+    turns = sorted((turn, arm) for arm, rows in enumerate(of_arms) for turn in range(len(rows)))
+    in_view = sorted(turns[:MOST_FAILURES_SHOWN], key=lambda place: place[::-1])
+    return [of_arms[arm][turn] for turn, arm in in_view + turns[MOST_FAILURES_SHOWN:]]
 
 
 def _headline(assessment: Assessment) -> str:
     record, quantities = assessment.record, counted(len(assessment.tested), "quantity", "quantities")
     simulations = counted(record.last_sim, "simulation")
+    if len(assessment.health) > 1:
+        names = dict.fromkeys(arm.name for _, arm in record.arms())
+        groups = [counted(len(names), "arm")] * record.has_arms
+        groups += [counted(len(record.scenarios), "scenario")] * (len(record.scenarios) > 1)
+        simulations += f" in each of {' and '.join(groups)}"
     match assessment.verdict:
         case Verdict.PASS:
             return f"no miscalibration detected in {quantities} over {simulations}"
@@ -93,23 +113,41 @@ def _fits_fact(health: Health) -> str:
         f"{count:,} {status}" for status, count in health.counts.items() if count or status in ("ok", "failed")
     )
     redone = f"; {health.redone:,} redone with a longer warm-up" if health.redone else ""
-    return f"{counts} ({arm.model}, {arm.method.upper()}, effort {arm.effort}, {arm.draws:,} draws ranked{redone})"
+    return f"{counts} ({fit_fact(arm)}{redone})"
+
+
+def fit_fact(arm: ArmRecord) -> str:
+    has_draws = any(arm.kind_of(cell) == "draws" for cell in arm.quantities) or not arm.kinds
+    return f"{arm.description}, " + (f"{arm.draws:,} draws ranked" if has_draws else "no draws")
 
 
 def _facts(assessment: Assessment) -> list[tuple[str, str]]:
-    record, facts = assessment.record, []
-    for health in assessment.health:
-        arm, label = health.results.arm, arm_label(assessment.record, health.results)
-        own = [("Fits", _fits_fact(health)), (JOINT_LOG_LIK, log_lik_fact(arm))]
-        if arm.density_check != "differs":
-            own.append(("Densities", density_fact(arm)))
-        if record.accept and health.acceptance_rate:
-            own.append(("Accepted", f"{100 * health.acceptance_rate:.3g}% of simulated datasets"))
-        own += [(name, state) for name, state in arm.premises.items()]
-        facts += [(f"{name} ({label})" if label else name, text) for name, text in own]
+    record = assessment.record
+    facts: list[tuple[str, str]] = []
+
+    def add(name: str, text_of: Callable[[Health], str]) -> None:
+        texts = by_text(assessment, lambda health: filter(None, [text_of(health)]))
+        facts.extend((name, text) for text in texts)
+
+    add("Fits", _fits_fact if len(assessment.health) == 1 else lambda health: fit_fact(health.results.arm))
+    add(JOINT_LOG_LIK, lambda health: log_lik_fact(health.results.arm))
+    add("Densities", lambda health: density_fact(health.results.arm) * (health.results.arm.density_check != "differs"))
+    if record.accept:
+        add(
+            "Accepted",
+            lambda health: (
+                f"{100 * (health.acceptance_rate or 0):.3g}% of simulated datasets" * bool(health.acceptance_rate)
+            ),
+        )
+    for premise in dict.fromkeys(name for _, arm in record.arms() for name in arm.premises):
+        add(premise, partial(_premise, premise))
     if constants := [row_label(assessment, row) for row in assessment.rows if not row.is_tested]:
         facts.append(("Constant", f"{listing(constants)}: not tested"))
     facts.append(
         ("False alarms", f"at most {100 * record.alpha:g}% of runs of a correct model fail, all quantities together")
     )
     return facts
+
+
+def _premise(name: str, health: Health) -> str:
+    return health.results.arm.premises.get(name, "")

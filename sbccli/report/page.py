@@ -8,7 +8,8 @@ from importlib.resources import files
 from sbccli.analysis.assessment import Assessment
 from sbccli.analysis.calibration import Row
 from sbccli.report.figures import Figure
-from sbccli.report.narrative import Narrative, p_text, row_label
+from sbccli.report.narrative import Narrative, row_label
+from sbccli.report.wording import MOST_SHEET_ROWS, p_text
 
 MOST_ROWS = 200
 MOST_FAILURES_IN_MARKDOWN = 20
@@ -45,6 +46,12 @@ def _plain(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&~#@$!])", r"\\\1", " ".join(text.split()))
 
 
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]], most: int) -> list[str]:
+    more = [[f"and {len(rows) - most:,} more", *[""] * (len(header) - 1)]] * (len(rows) > most)
+    first, *rest = (f"| {' | '.join(map(_plain, row))} |" for row in [header, *rows[:most], *more])
+    return [first, "|---" * len(header) + "|", *rest, ""]
+
+
 def markdown_summary(assessment: Assessment, narrative: Narrative) -> str:
     lines = [
         f"## {narrative.verdict.upper()}: {_plain(assessment.record.experiment)}",
@@ -52,14 +59,11 @@ def markdown_summary(assessment: Assessment, narrative: Narrative) -> str:
         _plain(narrative.headline),
         "",
     ]
+    for sheet in narrative.sheets:
+        lines += [f"### {_plain(sheet.title)}", "", *_table(sheet.header, sheet.rows, MOST_SHEET_ROWS)]
+        lines += [_plain(sheet.note), ""] * bool(sheet.note)
     if narrative.failures:
-        lines += ["| Quantity | The posterior | Adjusted p |", "|---|---|---|"]
-        lines += [
-            f"| {' | '.join(map(_plain, failure))} |" for failure in narrative.failures[:MOST_FAILURES_IN_MARKDOWN]
-        ]
-        if (more := len(narrative.failures) - MOST_FAILURES_IN_MARKDOWN) > 0:
-            lines.append(f"| and {more:,} more | | |")
-        lines.append("")
+        lines += _table(["Quantity", "The posterior", "Adjusted p"], narrative.failures, MOST_FAILURES_IN_MARKDOWN)
     for text in narrative.advice:
         lines += [_plain(text), ""]
     lines += [f"- **{_plain(name)}**: {_plain(text)}" for name, text in narrative.facts]

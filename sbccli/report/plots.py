@@ -14,7 +14,6 @@ from sbccli.report.figures import Figure
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = {"pass": "#0072B2", "fail": "#D55E00"}
 BAND, GUIDE = "#CFCFCF", "#555555"
-MOST_COLUMNS = 5
 UNIT_AXIS: dict[str, Any] = {"breaks": [0, 0.5, 1], "labels": ["0", "0.5", "1"]}
 
 
@@ -64,7 +63,17 @@ def _estimates(data: pd.DataFrame) -> list[Any]:
     ]
 
 
+def _intervals(data: pd.DataFrame) -> list[Any]:
+    data["quantity"] = pd.Categorical(data["quantity"], data["quantity"].unique()[::-1])
+    return [
+        p9.geom_vline(xintercept=0, color=GUIDE, size=0.3),
+        p9.geom_segment(p9.aes("lower", "quantity", xend="upper", yend="quantity", color="status"), size=0.5),
+        p9.geom_point(p9.aes("delta_crps", "quantity", color="status"), size=1.5),
+    ]
+
+
 LAYERS = {
+    "intervals": _intervals,
     "histogram": _histogram,
     "ecdf": _ecdf,
     "difference": _difference,
@@ -78,23 +87,28 @@ def draw(figure: Figure) -> bytes:
     """As PNG."""
     matplotlib.use("agg")
     matplotlib.rcParams["text.parse_math"] = False
-    data = pd.concat([pd.DataFrame(panel) for panel in figure.panels], ignore_index=True)
-    data["panel"] = pd.Categorical(data["panel"], [panel["panel"] for panel in figure.panels])
-    count = len(figure.panels)
-    rows = math.ceil(count / MOST_COLUMNS)
-    columns = math.ceil(count / rows)
-    width = max(7.0, 2.3 * columns)
+    titles, columns = figure.panels.titles, figure.panels.columns
+    blocks = [{**block, "panel": str(at)} for at, block in enumerate(figure.panels.blocks) if block]
+    data = pd.concat(map(pd.DataFrame, blocks), ignore_index=True)
+    data["panel"] = pd.Categorical(data["panel"], [str(at) for at in range(len(titles))])
+    rows, width = math.ceil(len(titles) / columns), max(8.0, 2.3 * columns)
+    height = min(2.8 if rows < 5 else 1.6, 0.75 * width / columns)
+    if figure.kind == "intervals":
+        height = 0.5 + 0.2 * data["quantity"].nunique()
+    height += 0.15 * max(title.count("\n") for title in titles)
+    labeller: Any = dict(zip(data["panel"].cat.categories, (title or " " for title in titles), strict=True)).get
+    scales = SCALES.get(figure.kind, "fixed")
     layers = LAYERS[figure.kind](data)
     plot = (
         p9.ggplot(data)
         + layers
-        + p9.facet_wrap("panel", ncol=columns, scales=SCALES.get(figure.kind, "fixed"))
+        + p9.facet_wrap("panel", ncol=columns, scales=scales, drop=False, labeller=labeller)
         + p9.scale_color_manual(COLOURS, guide=None)
         + p9.scale_fill_manual(COLOURS, guide=None)
         + p9.labs(title=figure.title, x=figure.x_label, y=figure.y_label, caption=figure.caption)
         + p9.theme_bw(base_size=10)
         + p9.theme(
-            figure_size=(width, 1.1 + rows * min(2.8, 0.75 * width / columns)),
+            figure_size=(width, 1.1 + rows * height),
             panel_grid=p9.element_blank(),
             axis_ticks_minor=p9.element_blank(),
             strip_background=p9.element_rect(fill="#F2F2F2"),
@@ -104,5 +118,5 @@ def draw(figure: Figure) -> bytes:
     image = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        plot.save(image, format="png", dpi=110, verbose=False)
+        plot.save(image, format="png", dpi=110, verbose=False, limitsize=False)
     return image.getvalue()

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from sbccli.analysis.assessment import Assessment
+from sbccli.analysis.comparison import why_crps_is_improper
 from sbccli.analysis.health import Health
 from sbccli.fitters.base import Status
 from sbccli.report.narrative import Narrative
@@ -38,10 +39,10 @@ def summary_json(assessment: Assessment, narrative: Narrative) -> str:
         ],
         "notes": narrative.advice,
         "premises": premises,
-        # The exact posterior minimises the expected CRPS only if the truth comes from the prior that it updates.
-        "crps_role": "descriptive" if "flat_prior" in premises else "proper",
+        "crps_role": "descriptive" if why_crps_is_improper(record) else "proper",
+        "baseline": record.baseline,
         "detectable": assessment.detectable and {"power": POWER, **assessment.detectable._asdict()},
-        "arms": [_arm(arm) for arm in health],
+        "arms": [_arm(arm) | {"verdict": assessment.verdict_of(arm)} for arm in health],
         "versions": record.versions,
         "input_hashes": record.input_hashes,
     }
@@ -57,9 +58,17 @@ def _arm(health: Health) -> dict[str, Any]:
         "fits": health.counts,
         **{
             name: getattr(health, name)
-            for name in ("redone", "divergent", "at_max_treedepth", "high_rhat", "acceptance_rate")
+            for name in (
+                "redone",
+                "divergent",
+                "at_max_treedepth",
+                "high_rhat",
+                "unconverged",
+                "high_pareto_k",
+                "acceptance_rate",
+            )
         },
-        "seconds": round(sum(fit.seconds for fit in health.results.fits), 3),
+        "seconds": round(health.seconds, 3),
         "joint_log_lik": {"source": arm.log_lik_source, "note": arm.log_lik_note},
         "density_check": {"result": arm.density_check, "note": arm.density_note},
         "premises": arm.premises,

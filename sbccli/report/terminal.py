@@ -10,12 +10,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from sbccli.report.wording import MOST_FAILURES_SHOWN, MOST_SHEET_ROWS
+
 if TYPE_CHECKING:
     from rich.progress import Progress
 
     from sbccli.report.narrative import Narrative
 
-MOST_FAILURES_SHOWN = 15
 SECONDS_BETWEEN_LINES = 10.0
 STYLES = {"pass": "bold green", "fail": "bold red"}
 
@@ -59,6 +60,13 @@ def show_columns(rows: Sequence[Sequence[str]], *, indent: int = 0) -> None:
 def show_summary(narrative: "Narrative", report: str) -> None:
     style = STYLES.get(narrative.verdict, "bold yellow")
     out.print(Text.assemble("\n", (narrative.verdict.upper(), style), f": {narrative.headline}\n"))
+    for sheet in narrative.sheets:
+        out.print(Text(sheet.title, "bold"))
+        show_columns([sheet.header, *sheet.rows[:MOST_SHEET_ROWS]], indent=2)
+        more = len(sheet.rows) - MOST_SHEET_ROWS
+        for line in filter(None, [f"and {more:,} more in {sheet.full_table}" * (more > 0), sheet.note]):
+            out.print(f"  {line}")
+        out.print()
     if narrative.failures:
         show_columns([("quantity", "the posterior", "adjusted p"), *narrative.failures[:MOST_FAILURES_SHOWN]], indent=2)
         if len(narrative.failures) > MOST_FAILURES_SHOWN:

@@ -12,7 +12,7 @@ from pydantic_core import from_json
 
 from sbccli.values import Array, Values
 
-LONGEST_NUMBER = len("-1.2345678901234567e-308,")
+LONGEST_NUMBER = len("-1.2345678901234567e-308, ")
 
 
 @lru_cache(maxsize=16)

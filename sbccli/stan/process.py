@@ -15,7 +15,9 @@ from sbccli.errors import ToolchainError
 
 KEPT_AT_EACH_END = 32_768
 LONGEST_MESSAGE = 500
-_REASON = re.compile(r"Exception: |Log probability evaluates to|Gradient evaluated at the initial value is not")
+_REASON = re.compile(
+    r"Exception: |^stan::variational::|Log probability evaluates to|Gradient evaluated at the initial value is not"
+)
 
 
 class TimeLimitError(Exception):

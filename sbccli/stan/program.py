@@ -119,25 +119,32 @@ class Session:
         (self.folder / name).write_bytes(to_json(process_dictionary(values), inf_nan_mode="constants"))
         return name
 
-    def run(self, method: Sequence[str], *, rows: int, chain: int = 1, init: str = "2") -> tuple[Output, str]:
-        """The output and the console of a run that must write so many rows."""
+    def run(
+        self, method: Sequence[str], *, rows: int | range, chain: int = 1, init: float | Values = 2, refresh: int = 0
+    ) -> tuple[Output, str]:
+        """The output and the console of a run that must write so many rows. `init` is a radius, or values."""
+        start = self.write("init.json", init) if isinstance(init, dict) else init
         command = [str(self.program.executable), f"id={chain}", "random", f"seed={self.seed}", "data", "file=data.json"]
-        command += [f"init={init}", "output", "file=output.csv", "refresh=0", "sig_figs=17", *method]
+        command += [f"init={start}", "output", "file=output.csv", f"refresh={refresh}", "sig_figs=17", *method]
         path = self.folder / "output.csv"
         path.unlink(missing_ok=True)
         finished = run_process(command, self.folder, deadline=self.deadline, environment=_environment())
         output = read_output(path, self.wanted) if not finished.code and path.exists() else None
-        if output is not None and len(output.rows) == rows:
+        if output is not None and len(output.rows) in (rows if isinstance(rows, range) else [rows]):
             return output, finished.console
         # CmdStan does not notice when its writes fail, and a quota does not show in the free space.
         if output is not None or shutil.disk_usage(self.folder).free < NEARLY_FULL:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.folder.parent))
         raise StanError(failure_message(finished), crashed=finished.code < 0)
 
+    def keep_output(self, name: str) -> str:
+        """Save the last run's output from the next."""
+        return (self.folder / "output.csv").replace(self.folder / name).name
+
     def generate(self, parameters: Mapping[str, Value] | None = None) -> tuple[Values, str]:
         """Everything that the program reports at these parameters, or at random ones, and what it printed."""
         interface = self.program.interface
-        init = "2" if parameters is None else self.write("init.json", as_declared(parameters, interface.parameters))
+        init = 2 if parameters is None else as_declared(parameters, interface.parameters)
         method = ["method=sample", "num_samples=1", "num_warmup=0", "algorithm=fixed_param", "adapt", "engaged=0"]
         output, console = self.run(method, rows=1, init=init)
         return output.first_row(interface.outputs), console

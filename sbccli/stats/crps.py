@@ -14,7 +14,7 @@ def crps_of_draws(draws: Array, truth: Array) -> Array:
     errors = np.sort(draws - truth, axis=0)
     weights = 2 * np.arange(1, count + 1) - count - 1
     # Not a matrix product: BLAS may sum in an order that depends on its threads.
-    spread = (weights[:, None] * errors).sum(axis=0) / (count * (count - 1))
+    spread = (weights * errors.T).T.sum(axis=0) / (count * (count - 1))
     return np.abs(errors).mean(axis=0) - spread
 
 

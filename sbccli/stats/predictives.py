@@ -3,7 +3,8 @@
 Arguments may be arrays, for a variable with several cells; components and support points lie along the last axis.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,14 +12,35 @@ from numpy.typing import ArrayLike
 from sbccli.stats.pit import Position, clip, pit_from_position
 from sbccli.values import Array
 
+BISECTIONS = 60
+
 
 @dataclass(frozen=True, init=False)
 class Predictive:
-    def _set(self, *arguments: ArrayLike) -> None:
-        arrays = np.broadcast_arrays(*(np.asarray(argument, dtype=float) for argument in arguments))
-        for field, array in zip(fields(self), arrays, strict=True):
-            self._require(np.isfinite(array), f"`{field.name}` must be finite")
-            object.__setattr__(self, field.name, array)
+    kind: ClassVar[str]
+    own_axes: ClassVar[int] = 0
+    """How many last axes of its arguments are not the variable's."""
+
+    def __init__(self, *arguments: ArrayLike) -> None:
+        raise NotImplementedError
+
+    def _set(self, **arguments: ArrayLike) -> None:
+        arrays = [np.asarray(argument, dtype=float) for argument in arguments.values()]
+        if len({array.shape for array in arrays}) > 1:
+            arrays = list(np.broadcast_arrays(*arrays))
+        for name, array in zip(arguments, arrays, strict=True):
+            self._require(np.isfinite(array), f"`{name}` must be finite")
+            object.__setattr__(self, name, array)
+
+    @property
+    def arguments(self) -> list[Array]:
+        return list(vars(self).values())
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The variable's."""
+        shape = self.arguments[0].shape
+        return shape[: len(shape) - self.own_axes]
 
     def _require(self, condition: ArrayLike, rule: str) -> None:
         if not np.asarray(condition).all():
@@ -35,14 +57,23 @@ class Predictive:
     def crps(self, truth: Array) -> Array:
         raise NotImplementedError
 
+    def moments(self) -> tuple[Array, Array]:
+        """The mean and the sd."""
+        raise NotImplementedError
+
+    def quantile(self, p: Array) -> Array:
+        """`p` broadcasts against the variable's shape."""
+        raise NotImplementedError
+
 
 @dataclass(frozen=True, init=False)
 class Normal(Predictive):
+    kind = "normal"
     mean: Array
     sd: Array
 
     def __init__(self, mean: ArrayLike, sd: ArrayLike) -> None:
-        self._set(mean, sd)
+        self._set(mean=mean, sd=sd)
         self._require(self.sd > 0, "`sd` must be positive")
 
     def pit(self, truth: Array, v: Array) -> Array:
@@ -55,17 +86,27 @@ class Normal(Predictive):
 
         return mean_absolute_normal(truth - self.mean, self.sd) - self.sd / np.sqrt(np.pi)
 
+    def moments(self) -> tuple[Array, Array]:
+        return self.mean, self.sd
+
+    def quantile(self, p: Array) -> Array:
+        from scipy.special import ndtri
+
+        return self.mean + self.sd * ndtri(p)
+
 
 @dataclass(frozen=True, init=False)
 class Mixture(Predictive):
     """A mixture of normals."""
 
+    kind = "mixture"
+    own_axes = 1
     weights: Array
     means: Array
     sds: Array
 
     def __init__(self, weights: ArrayLike, means: ArrayLike, sds: ArrayLike) -> None:
-        self._set(weights, means, sds)
+        self._set(weights=weights, means=means, sds=sds)
         self._require_probabilities(self.weights, "weights")
         self._require(self.sds > 0, "`sds` must be positive")
 
@@ -84,14 +125,30 @@ class Mixture(Predictive):
         )
         return error - 0.5 * np.einsum("...j,...jk,...k->...", self.weights, gaps, self.weights)
 
+    def moments(self) -> tuple[Array, Array]:
+        mean = (self.weights * self.means).sum(axis=-1)
+        return mean, np.sqrt((self.weights * (self.sds**2 + (self.means - mean[..., None]) ** 2)).sum(axis=-1))
+
+    def quantile(self, p: Array) -> Array:
+        """By bisection, between the lowest and the highest of the components' own quantiles."""
+        ends = Normal(self.means, self.sds).quantile(p[..., None])
+        low, high = ends.min(axis=-1), ends.max(axis=-1)
+        for _ in range(BISECTIONS):
+            middle = (low + high) / 2
+            is_below = self.pit(middle, p) < p
+            low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
+        return high
+
 
 @dataclass(frozen=True, init=False)
 class Discrete(Predictive):
+    kind = "discrete"
+    own_axes = 1
     support: Array
     probs: Array
 
     def __init__(self, support: ArrayLike, probs: ArrayLike) -> None:
-        self._set(support, probs)
+        self._set(support=support, probs=probs)
         self._require_probabilities(self.probs, "probs")
 
     def pit(self, truth: Array, v: Array) -> Array:
@@ -99,22 +156,35 @@ class Discrete(Predictive):
         return clip(below + v * (self.probs * (self.support == truth[..., None])).sum(axis=-1))
 
     def crps(self, truth: Array) -> Array:
-        order = np.argsort(self.support, axis=-1)
-        support = np.take_along_axis(self.support, order, axis=-1)
-        cdf = np.take_along_axis(self.probs, order, axis=-1).cumsum(axis=-1)[..., :-1]
-        half_spread = (cdf * (1 - cdf) * np.diff(support, axis=-1)).sum(axis=-1)
+        support, cdf = self._sorted()
+        half_spread = ((cdf * (1 - cdf))[..., :-1] * np.diff(support, axis=-1)).sum(axis=-1)
         return (self.probs * np.abs(self.support - truth[..., None])).sum(axis=-1) - half_spread
+
+    def moments(self) -> tuple[Array, Array]:
+        mean = (self.probs * self.support).sum(axis=-1)
+        return mean, np.sqrt((self.probs * (self.support - mean[..., None]) ** 2).sum(axis=-1))
+
+    def quantile(self, p: Array) -> Array:
+        support, cdf = self._sorted()
+        # Rounding may leave the last sum just under 1.
+        return np.where(cdf / cdf[..., -1:] >= p[..., None], support, np.inf).min(axis=-1)
+
+    def _sorted(self) -> tuple[Array, Array]:
+        order = np.argsort(self.support, axis=-1)
+        support, probs = (np.take_along_axis(values, order, axis=-1) for values in self.arguments)
+        return support, probs.cumsum(axis=-1)
 
 
 @dataclass(frozen=True, init=False)
 class Rank(Predictive):
     """A rank in 0..max_rank that was computed elsewhere. It has no CRPS."""
 
+    kind = "rank"
     rank: Array
     max_rank: Array
 
     def __init__(self, rank: ArrayLike, max_rank: ArrayLike) -> None:
-        self._set(rank, max_rank)
+        self._set(rank=rank, max_rank=max_rank)
         self._require((self.rank % 1 == 0) & (self.max_rank % 1 == 0), "ranks must be whole numbers")
         self._require((self.rank >= 0) & (self.rank <= self.max_rank), "`rank` must lie in 0..max_rank")
 
@@ -123,3 +193,9 @@ class Rank(Predictive):
 
     def crps(self, truth: Array) -> Array:
         return np.full(self.rank.shape, np.nan)
+
+    def moments(self) -> tuple[Array, Array]:
+        return np.full(self.rank.shape, np.nan), np.full(self.rank.shape, np.nan)
+
+
+KINDS: dict[str, type[Predictive]] = {kind.kind: kind for kind in (Normal, Mixture, Discrete, Rank)}

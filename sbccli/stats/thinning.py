@@ -1,6 +1,7 @@
 """The rule that makes the L ranked draws independent enough."""
 
 import math
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from sbccli.stats.pit import CONSTANT_TOLERANCE
 from sbccli.values import Array
 
 MANY_QUANTITIES = 100
+STICKING_LEVEL = 0.001
 
 
 class Mixing(NamedTuple):
@@ -31,6 +33,29 @@ def mixing(draws: Array) -> Mixing:
     ess = np.minimum(np.nan_to_num(np.fmin(result.ess_bulk, result.ess_tail), nan=1.0), draws[0].size)
     for_rule = np.quantile(ess, 0.01) if len(ess) > MANY_QUANTITIES else ess.min()
     return Mixing(float(ess.min()), float(for_rule), float(np.fmax.reduce(result.rhat)))
+
+
+def sticking(draws: Array) -> Array:
+    """The lag-one autocorrelation of being above the median, along the first axis; NaN where ties unbalance that.
+
+    The usual ESS of 100 draws is too noisy to judge them by. This has a known noise for any distribution of independent
+    draws, 1/sqrt(L), and no bias, so it can be averaged over a run.
+    """
+    count = len(draws)
+    above = draws > np.sort(draws, axis=0)[(count - 1) // 2]
+    share = above.mean(axis=0)
+    share[np.abs(share - 0.5) > 0.25] = np.nan
+    return 1 - (above[1:] != above[:-1]).sum(axis=0) / (2 * count * share * (1 - share))
+
+
+def efficiency(mean_sticking: Array, draws: Array) -> float:
+    """ESS for each draw in the stickiest quantity, as high as the noise from so many draws in all allows."""
+    if not len(draws):
+        return 1.0
+    errors = -NormalDist().inv_cdf(STICKING_LEVEL / len(draws)) / np.sqrt(draws)
+    # The correlation of normal draws whose signs stick like this.
+    correlation = math.sin(math.pi / 2 * max(0.0, (mean_sticking - errors).max()))
+    return (1 - correlation) / (1 + correlation)
 
 
 def ess_margin(sim: int) -> float:

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from sbccli.errors import InputError
 from sbccli.experiment.document import read_yaml
-from sbccli.experiment.load import load_experiment
 from sbccli.experiment.overrides import merged
 from sbccli.experiment.selection import Selection
 
@@ -19,13 +18,6 @@ simulator:
   likelihood:
     y: normal(mu, 1)
 """
-
-
-@pytest.fixture
-def load(project, monkeypatch):
-    monkeypatch.chdir(project.folder)
-    project.write("m.stan", "parameters { real mu; }")
-    return lambda text, *settings: load_experiment(project.write("e.yaml", text), settings)
 
 
 def data_of(experiment):

@@ -16,7 +16,7 @@ HEADERS = {
     "summary": "arm quantity subset n status p_adjusted p_mean p_var p_band inside_band ks p_band_folded "
     "inside_band_folded ks_folded chi2 chi2_df p_chi2 z_mean z_sd crps crps_se diagnosis",
     "pit": "arm sim quantity truth rank max_rank pit pit_folded mean sd z crps kind",
-    "fits": "arm sim status seconds seed rhat ess divergences treedepth_hits message",
+    "fits": "arm sim status seconds seed rhat ess divergences treedepth_hits message converged pareto_k distinct_draws",
     "histogram": "arm quantity folded bin left right count expected lower upper",
     "ecdf": "arm quantity folded u ecdf lower upper",
     "coverage": "arm quantity level coverage lower upper",

@@ -8,6 +8,7 @@ import pytest
 
 from sbccli.engine.simulation import Purpose
 from sbccli.experiment.load import load_experiment
+from sbccli.fitters.base import WHOLE
 from sbccli.stan import build
 from sbccli.stan.toolchain import ensure_toolchain
 from tests.support import CASES, NORMAL
@@ -33,7 +34,7 @@ def test_exact_draws_equal_cmdstanpys(project, options):
     theirs = model.sample(request.data, seed=request.seed, sig_figs=17, show_progress=False, **options)
     mu = theirs.stan_variable("mu")
     stride = len(mu) // 100
-    assert ours.draws["mu"].tolist() == mu[stride - 1 :: stride][:100].tolist()
+    assert ours.posteriors[WHOLE]["mu"].tolist() == mu[stride - 1 :: stride][:100].tolist()
     assert ours.diagnostics.divergences == theirs.divergences.sum()
 
 

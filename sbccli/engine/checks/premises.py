@@ -7,12 +7,13 @@ import numpy as np
 from sbccli.engine.checks.densities import Comparison
 from sbccli.engine.checks.model import Bench, fixed_truths
 from sbccli.engine.checks.probes import Probes
+from sbccli.engine.datasets import Dataset
 from sbccli.errors import listing, suggest
 from sbccli.experiment.data import Data
 from sbccli.experiment.spec import Experiment
 from sbccli.simulators.base import FitView
 from sbccli.stan.program import StanError
-from sbccli.values import Value, Values, is_plain
+from sbccli.values import Values, is_plain, same_value
 
 FAR = 1e100
 
@@ -48,28 +49,41 @@ def check_truths_move(experiment: Experiment, bench: Bench, view: FitView, probe
             raise where.error(
                 f"`{name}` is not a parameter that both {model} and the simulator define", suggest(name, parameters)
             )
-        if name not in fixed:
-            raise where.error(
-                f"the truth of `{name}` changes between simulations", "give it a fixed value in the simulator"
-            )
+        require_fixed(experiment, name, fixed)
         if _is_bounded(name, bench, probes):
             raise where.error(
                 f"`{name}` is constrained in {model}, and a fixed truth is calibrated only for an unbounded parameter",
                 "give it a proper prior in the model, and draw it from that prior in the simulator",
             )
-    stuck = sorted(name for name in fixed - set(experiment.flat_prior) if not _is_trivial(first.values[name]))
+    refuse_fixed_truths(
+        experiment, [name for name in fixed - set(experiment.flat_prior) if not _cannot_move(name, bench, first)]
+    )
+
+
+def require_fixed(experiment: Experiment, name: str, fixed: Collection[str]) -> None:
+    if name not in fixed:
+        raise experiment.places["flat_prior"].error(
+            f"the truth of `{name}` changes between simulations", "give it a fixed value in the simulator"
+        )
+
+
+def refuse_fixed_truths(experiment: Experiment, stuck: Collection[str]) -> None:
     if stuck:
         raise experiment.places["simulator"].error(
-            f"the truth of {listing(stuck)} never moves: the simulator only repeats it, and even an exact posterior is "
-            "not calibrated for a fixed truth",
+            f"the truth of {listing(sorted(stuck))} never moves: the simulator only repeats it, and even an exact "
+            "posterior is not calibrated for a fixed truth",
             "draw it from the model's prior (in Python: from `rng`, with no seed of your own); "
             "if it is unbounded and has a flat prior, list it under `flat_prior`",
         )
 
 
-def _is_trivial(truth: Value) -> bool:
-    """A simplex or correlation matrix of size one has nowhere to go."""
-    return is_plain(truth) and truth.ndim > 0 and truth.size == 1 and truth.item() == 1
+def _cannot_move(name: str, bench: Bench, dataset: Dataset) -> bool:
+    """A simplex or correlation matrix of size one has nowhere to go, so the model's random start is its truth too."""
+    try:
+        with bench.session(dataset) as session:
+            return same_value(session.generate()[0].get(name, ()), dataset.values[name])
+    except StanError:
+        return False
 
 
 def _is_bounded(name: str, bench: Bench, probes: Probes) -> bool:

@@ -1,10 +1,12 @@
 """What will be scored."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from sbccli.errors import listing, suggest
+from sbccli.engine.checks.probes import Probes
+from sbccli.errors import InputError, listing, suggest
 from sbccli.experiment.data import Data
 from sbccli.experiment.selection import JOINT_LOG_LIK, unmatched
 from sbccli.experiment.spec import Experiment
@@ -12,36 +14,80 @@ from sbccli.expressions.expression import batch_of_one
 from sbccli.simulators.base import FitView
 from sbccli.values import Values, cells_of, leaves, variable_of
 
+TRUTHS_DERIVED = 10
 
-def derived_truths(
+
+@dataclass(frozen=True)
+class Catalogue:
+    """What one arm can score."""
+
+    cells: list[str]
+    """Those with a truth and a posterior."""
+    empty: list[str]
+    """Variables without cells, which a grid of sizes can produce. They may be named all the same."""
+    one_sided: list[str]
+    """These can only be left out."""
+    derived_faults: dict[str, InputError]
+    log_lik_note: str
+
+    def scored(self, experiment: Experiment) -> list[str]:
+        return [cell for cell in self.cells if experiment.selection.wants(cell)]
+
+
+def catalogue(
+    experiment: Experiment,
+    probes: Probes,
+    view: FitView,
+    truths: Values,
+    *,
+    taken: Collection[str],
+    one_sided: list[str],
+    log_lik: tuple[object, str],
+) -> Catalogue:
+    """`taken` are the fit's own names, and `log_lik` is its source, if any, and the note on it."""
+    first, *others = probes.first(TRUTHS_DERIVED if experiment.derived else 1)
+    derived, faults = _derived_truths(experiment, probes.source.data, view, first.values, taken)
+    for other in others:
+        _derived_truths(experiment, probes.source.data, view, other.values, taken)
+    truths = truths | derived
+    return Catalogue(
+        all_cells(truths) + ([JOINT_LOG_LIK] if log_lik[0] else []),
+        [name for name, value in truths.items() if not any(leaf.size for _, leaf in leaves(name, value))],
+        [*one_sided, *first.values],
+        faults,
+        log_lik[1],
+    )
+
+
+def _derived_truths(
     experiment: Experiment, data: Data, view: FitView, simulated: Values, taken: Collection[str]
-) -> Values:
-    """Evaluate `derived` at one truth, which also shows that each entry can be evaluated."""
+) -> tuple[Values, dict[str, InputError]]:
+    """`derived` at one truth, and why this arm cannot score the other entries."""
     readable = {name: value for name, value in simulated.items() if name in view.received | view.reported}
     scope = batch_of_one({name: value for name, value in data.values.items() if name not in simulated} | readable)
-    truths = {}
+    truths, faults = {}, {}
     for name, expression in experiment.derived.items():
         if name in scope or name in taken:
             raise expression.where.error(f"the model or the data already has a `{name}`", "choose another name")
-        for read in expression.names:
-            if read in scope:
-                continue
-            if read in simulated or read in taken:
-                lacking = (
-                    "the fit neither receives nor reports" if read in simulated else "the simulator does not define"
-                )
+        read = next((read for read in expression.names if read not in scope), None)
+        if read is None:
+            scope[name] = expression.evaluate(scope)
+            truths[name] = scope[name][0, ...]
+            if np.isnan(truths[name]).any():
                 raise expression.where.error(
-                    f"it reads `{read}`, which {lacking}", "write it in terms of parameters and data"
+                    "it is not a number (NaN) at a simulated truth", "keep it defined for all values"
                 )
-            data.require_numbers([read])
-            raise expression.where.error(f"`{read}` is not defined", suggest(read, scope))
-        scope[name] = expression.evaluate(scope)
-        truths[name] = scope[name][0, ...]
-        if np.isnan(truths[name]).any():
-            raise expression.where.error(
-                "it is not a number (NaN) at a simulated truth", "keep it defined for all values"
+        elif read in simulated and read in taken:
+            faults[name] = expression.where.error(f"it reads `{read}`, of which the fit gives no draws to match")
+        elif read in simulated or read in taken:
+            lacking = "the fit neither receives nor reports" if read in simulated else "the simulator does not define"
+            faults[name] = expression.where.error(
+                f"it reads `{read}`, which {lacking}", "write it in terms of parameters and data"
             )
-    return truths
+        else:
+            data.require_numbers([read])
+            faults[name] = faults.get(read) or expression.where.error(f"`{read}` is not defined", suggest(read, scope))
+    return truths, faults
 
 
 def all_cells(values: Values) -> list[str]:
@@ -50,13 +96,18 @@ def all_cells(values: Values) -> list[str]:
     ]
 
 
-def scored_cells(experiment: Experiment, candidates: list[str], others: list[str], no_log_lik: str) -> list[str]:
-    """`candidates` have a truth and draws. `others` have only one of them, so they can only be left out."""
+def check_selection(experiment: Experiment, catalogues: Sequence[Catalogue]) -> None:
+    """Arms and scenarios may differ in what they have, so a name need only mean something in one of them."""
+    for name in experiment.derived:
+        if all(name in found.derived_faults for found in catalogues):
+            raise catalogues[0].derived_faults[name]
+    candidates = list(dict.fromkeys(cell for found in catalogues for cell in (*found.cells, *found.empty)))
+    others = list(dict.fromkeys(cell for found in catalogues for cell in found.one_sided))
     selection = experiment.selection
     names = list(dict.fromkeys(map(variable_of, candidates)))
     for pattern in unmatched(selection.quantities or (), candidates):
         if pattern == JOINT_LOG_LIK:
-            raise experiment.places["quantities"].error(f"there is no `{JOINT_LOG_LIK}`: {no_log_lik}")
+            raise experiment.places["quantities"].error(f"there is no `{JOINT_LOG_LIK}`: {catalogues[0].log_lik_note}")
         one_sided = not unmatched([pattern], others)
         raise experiment.places["quantities"].error(
             f"`{pattern}` "
@@ -66,4 +117,3 @@ def scored_cells(experiment: Experiment, candidates: list[str], others: list[str
     for pattern in unmatched(selection.exclude, [*candidates, *others, JOINT_LOG_LIK]):
         known = [*names, *map(variable_of, others), JOINT_LOG_LIK]
         raise experiment.places["exclude"].error(f"`{pattern}` matches nothing", suggest(pattern, known, "remove it"))
-    return [cell for cell in candidates if selection.wants(cell)]

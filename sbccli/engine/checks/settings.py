@@ -18,12 +18,14 @@ def check_fit_settings(fit: FitSpec, bench: Bench, dataset: Dataset, where: Loca
                 f"`inits` has `{name}`, which {program.name} does not declare",
                 suggest(name, parameters, f"its parameters are {listing(parameters)}"),
             )
+    if fit.method != "nuts" and not program.interface.parameters:
+        raise where.error(f"{program.name} has no parameters, so there is nothing for `{fit.method}` to approximate")
     if not inits and "inv_metric" not in fit.options:
         return
     options = {key: fit.options[key] for key in ("metric", "inv_metric") if key in fit.options}
     try:
         with bench.session(dataset) as session:
-            run_chain(session, 1, fit.inits, options | {"iter_warmup": 0, "iter_sampling": 1, "adapt_engaged": False})
+            run_chain(session, 1, inits or 2, options | {"iter_warmup": 0, "iter_sampling": 1, "adapt_engaged": False})
     except StanError as error:
         for key, signs in (("inv_metric", ["metric"]), ("inits", ["stage=parameter initialization", "_free"])):
             if any(sign in str(error) for sign in signs):

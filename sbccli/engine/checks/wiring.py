@@ -2,17 +2,15 @@
 
 import numpy as np
 
-from sbccli.errors import listing, nearest, suggest
-from sbccli.experiment.spec import Experiment, Scenario
+from sbccli.errors import listing, nearest
+from sbccli.experiment.spec import Arm, Scenario
 from sbccli.stan.program import Program
 from sbccli.values import Values, is_plain
 
 
-def check_wiring(
-    experiment: Experiment, scenario: Scenario, program: Program, params: Values, observations: Values
-) -> list[str]:
+def check_wiring(scenario: Scenario, arm: Arm, program: Program, params: Values, observations: Values) -> list[str]:
     """Returns warnings."""
-    spec, data, inputs = scenario.simulator, scenario.data, program.interface.inputs
+    spec, data, inputs = scenario.simulator, arm.data, program.interface.inputs
     fixed = inputs.keys() - params.keys() - observations.keys()
     data.require_numbers(fixed)
     if not observations.keys() & inputs.keys():
@@ -46,14 +44,3 @@ def check_wiring(
         if close:
             warnings.append(f"{problem}; is one name misspelt?")
     return warnings
-
-
-def check_overrides_are_used(experiment: Experiment, scenario: Scenario, programs: list[Program]) -> None:
-    data, spec = scenario.data, scenario.simulator
-    expressions = [*experiment.derived.values(), *filter(None, [experiment.accept])]
-    used = {name for expression in expressions for name in expression.names}
-    used |= {name for entry in spec.entries for name in entry.names}
-    used |= {name for program in programs for name in program.interface.inputs}
-    for name, where in data.added_by_options.items():
-        if name not in used and (not spec.python or name.lower() in map(str.lower, used)):
-            raise where.error("nothing reads this, so it would change nothing", suggest(name, used))

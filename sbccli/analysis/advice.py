@@ -1,0 +1,89 @@
+"""What a reader should know beside the verdict."""
+
+import math
+from collections.abc import Callable, Iterable
+
+from sbccli.analysis.assessment import Assessment, Verdict, arm_label
+from sbccli.analysis.health import Health, second_opinion_note
+from sbccli.engine.loop import second_opinion_key
+from sbccli.engine.record import ArmRecord
+from sbccli.engine.store import Store
+from sbccli.errors import listing
+from sbccli.experiment.spec import PYTHON
+
+MOST_LABELS = 4
+_NEXT_STEPS = {
+    "agrees": "The simulator's density equals the model's, so suspect the sampling or a computed quantity. "
+    "A borderline failure may be a false alarm: try another `--seed`.",
+    "skipped": "Next, compare the model with the simulator wherever the failed quantities appear: priors, bounds, "
+    "rates and scales, and Jacobians. If `joint_log_lik` is among the worst, start with the likelihood.",
+}
+
+
+def by_text(assessment: Assessment, texts_of: Callable[[Health], Iterable[str]]) -> list[str]:
+    """Each text once, after the label of the arms that share it; no label if all do."""
+    labels: dict[str, list[tuple[str, str]]] = {}
+    everyone = {}
+    for health in assessment.health:
+        key = health.results.scenario, health.results.arm.name
+        everyone[key] = arm_label(assessment.record, health.results)
+        for text in dict.fromkeys(texts_of(health)):
+            labels.setdefault(text, []).append(key)
+
+    def label(keys: list[tuple[str, str]]) -> str:
+        if len(keys) == len(everyone):
+            return ""
+        # Often just the scenarios with one label of an axis share it, or just some arms in all scenarios.
+        for part in keys[0][0].split("/"):
+            if len(keys) > 1 and keys == [key for key in everyone if part in key[0].split("/")]:
+                return part
+        arms = dict.fromkeys(arm for _, arm in keys)
+        is_every_scenario = len(keys) == sum(arm in arms for _, arm in everyone)
+        names = list(arms) if is_every_scenario else [everyone[key] for key in keys]
+        return ", ".join(names[:MOST_LABELS]) + f" and {len(names) - MOST_LABELS} more" * (len(names) > MOST_LABELS)
+
+    return [": ".join(filter(None, [label(keys), text])) for text, keys in labels.items()]
+
+
+def obstacles(assessment: Assessment) -> list[str]:
+    return by_text(assessment, assessment.obstacles_of)
+
+
+def notes(assessment: Assessment, store: Store) -> list[str]:
+    found = [f"Warning: {text}" for text in assessment.record.warnings]
+    found += by_text(assessment, lambda health: _arm_notes(assessment, health, store))
+    refused: dict[str, dict[str, None]] = {}
+    for difference in assessment.differences:
+        if difference.note:
+            refused.setdefault(difference.note, {})[difference.quantity] = None
+    return found + [f"CRPS is not compared for {listing(cells, 3)}: {reason}." for reason, cells in refused.items()]
+
+
+def _arm_notes(assessment: Assessment, health: Health, store: Store) -> list[str]:
+    arm = health.results.arm
+    rejected = any(row.status == "fail" for row in assessment.tested_in(health))
+    texts = [f"Warning: {text}" for text in arm.warnings]
+    if arm.density_check == "differs":
+        texts.append(f"The check before the fits found that {arm.density_note}.")
+    elif rejected and not health.is_troubled:
+        texts.append(_next_step(arm))
+    passed = assessment.verdict_of(health) is Verdict.PASS
+    texts += health.notes(passed=passed, rejected=rejected, is_alone=len(assessment.health) == 1)
+    if rejected and "flat_prior" in arm.premises:
+        texts.append("A fixed truth under a flat prior is exactly calibrated only if the parameter is a pure location.")
+    if worst := assessment.worst_simulations.get(arm.fingerprint):
+        opinions = store.note(second_opinion_key(arm.fingerprint)) or {}
+        rhats = [opinions[str(sim)]["rhat"] for sim in worst if str(sim) in opinions]
+        if rhats := [rhat for rhat in rhats if not math.isnan(rhat)]:
+            texts.append(second_opinion_note(rhats))
+    return texts
+
+
+def _next_step(arm: ArmRecord) -> str:
+    if arm.method == PYTHON:
+        return "The fitter does not give the posterior of the simulator's prior and likelihood. Compare the two."
+    if arm.method == "nuts":
+        return _NEXT_STEPS[arm.density_check]
+    if arm.density_check == "agrees":
+        return "The simulator's density equals the model's, so the fault lies in the approximation."
+    return "If this model passes with `method: nuts`, the fault lies in the approximation."

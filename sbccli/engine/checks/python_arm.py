@@ -1,0 +1,169 @@
+"""All the checks of an arm that a Python function fits, ending in the job that workers run."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sbccli.engine.checks.arm import CheckedArm, simulators_log_lik
+from sbccli.engine.checks.model import fixed_truths
+from sbccli.engine.checks.premises import check_accept, refuse_fixed_truths, require_fixed
+from sbccli.engine.checks.probes import Probes, halves
+from sbccli.engine.checks.quantities import all_cells, catalogue
+from sbccli.engine.checks.trial import try_fitter
+from sbccli.engine.codec import fingerprint
+from sbccli.engine.executor import Executor
+from sbccli.engine.record import ArmRecord
+from sbccli.engine.simulation import Job, Reading
+from sbccli.errors import listing, suggest
+from sbccli.experiment.spec import Arm, Experiment, PythonFunction, Scenario, SimulatorSpec
+from sbccli.fitters.base import joint_draws
+from sbccli.fitters.python_fitter import PythonFitter, outline
+from sbccli.simulators.base import FitView
+from sbccli.stats.predictives import Predictive, Rank
+from sbccli.values import Value, Values, describe_shape, is_plain
+
+
+def check_python_arm(
+    experiment: Experiment, scenario: Scenario, arm: Arm, probes: Probes, context: str, executor: Executor
+) -> CheckedArm:
+    """`context` is the fingerprint of all else that the fits depend on."""
+    source, spec, function = probes.source, scenario.simulator, arm.fit.python
+    assert function
+    params, observations = next(halves(source))
+    covariates = {entry.name for entry in spec.covariates} | (
+        params.keys() & arm.data.values.keys() if spec.python else set()
+    )
+    given = [name for name in params | observations if name in observations or name in covariates]
+    given = [name for name in given if not name.startswith("_")]
+    if not observations.keys() & given:
+        raise spec.where.error(f"nothing that the likelihood simulates reaches {function}", "remove a leading `_`")
+    # Fixed data must not stand in for a truth, or for what is hidden.
+    fixed = [name for name in arm.data.values if name not in params | observations]
+    labels = {name: other.raw for name, other in arm.data.others.items()}
+    fitter = PythonFitter(function, arm.fit.draws, arm.fit.timeout, labels)
+    job = Job(
+        source, arm.name, fitter, arm.fit.timeout, arm.fit.draws, arm.data.values, (*fixed, *given), frozenset(), {}
+    )
+    requests = (job.request(dataset, sim) for sim, dataset in enumerate(probes, 1))
+    number, trial = try_fitter(fitter, requests, executor, experiment.file.path.parent)
+    simulated = probes.first(number + 1)[number].values
+
+    if spec.stan:
+        # A Stan simulator does not tell its truths from its data.
+        returned = {name for posterior in trial.fit.posteriors.values() for name in posterior}
+        given = [name for name in given if name not in returned]
+    received = frozenset(given) - _unseen(spec, trial.reads)
+    check_accept(experiment, source.data, params, observations, received)
+    readings, records, catalogues, matched = {}, [], [], set()
+    for part, posterior in trial.fit.posteriors.items():
+        posterior = {name: value for name, value in posterior.items() if name not in (*fixed, *given)}
+        truths = _truths(experiment, function, posterior, simulated)
+        matched |= truths.keys() & simulated.keys()
+        _check_truths_move(experiment, posterior, {name: truths[name] for name in truths if name in simulated}, probes)
+        formulas = {name: value.kind for name, value in posterior.items() if isinstance(value, Predictive)}
+        view = FitView(received, frozenset(truths.keys() & joint_draws(posterior, 1, 0).keys()), frozenset())
+        log_lik, note = simulators_log_lik(experiment, source.simulator, view, simulated, arm.data)
+        if not log_lik and formulas.keys() - view.reported:
+            note = f"{function} gives {listing(formulas)} as predictives, not as joint draws"
+        drawn = replace(view, reported=view.reported - formulas.keys())
+        found = catalogue(
+            experiment, probes, drawn, truths, taken=posterior, one_sided=_cells(posterior), log_lik=(log_lik, note)
+        )
+        readings[part] = Reading(frozenset(truths), log_lik)
+        catalogues.append(found)
+        records.append(
+            ArmRecord(
+                name=part or arm.name,
+                fingerprint="",
+                model=str(function),
+                method=arm.fit.method,
+                effort="",
+                draws=arm.fit.draws,
+                optimisation="",
+                simulated_data=given,
+                fixed_data=[name for name in (*fixed, *labels) if name in trial.reads],
+                warnings=[] if trial.reads & observations.keys() else [f"{function} reads none of the simulated data"],
+                quantities=found.scored(experiment),
+                log_lik_source="simulator" if log_lik else "none",
+                log_lik_note=note,
+                density_check="skipped",
+                density_note="a Python fitter has no density",
+                premises={"flat_prior": "unverified"} if experiment.flat_prior else {},
+                part=part,
+                kinds=formulas,
+                derived_left_out=list(found.derived_faults),
+            )
+        )
+    code = [function.name, function.file.digest, *(file.digest for file in trial.modules)]
+    kept = [[part, sorted(reading.stored), bool(reading.log_lik)] for part, reading in readings.items()]
+    job = replace(
+        job,
+        fitter=replace(fitter, expected=outline(trial.fit)),
+        inputs=(*fixed, *given),
+        simulated=frozenset({*given, *matched}),
+        readings=readings,
+        modules=trial.modules,
+        fingerprint=fingerprint(context, arm.name, code, trial.versions, arm.fit.draws, kept),
+    )
+    return CheckedArm(job, records, catalogues, trial.reads, trial.versions)
+
+
+def _unseen(spec: SimulatorSpec, reads: frozenset[str]) -> set[str]:
+    """Entries that the fitter is handed, but that are steps on the way to the data and not data.
+
+    A density that took them as known would depend on the truth, and fail a correct fit.
+    """
+    steps = {name for entry in spec.likelihood for name in entry.names} & {entry.name for entry in spec.likelihood}
+    of_truth = {entry.name for entry in spec.prior}
+    of_chance: set[str] = set()
+    for entry in spec.likelihood:
+        if entry.is_random or of_chance & set(entry.names):
+            of_chance.add(entry.name)
+        elif of_truth & set(entry.names):
+            of_truth.add(entry.name)
+    return (steps - reads) | of_truth
+
+
+def _shape(value: Value) -> tuple[int, ...]:
+    return value.shape if isinstance(value, Predictive) else value.shape[1:]
+
+
+def _cells(posterior: Values) -> list[str]:
+    return [*posterior, *all_cells({name: np.zeros(_shape(value)) for name, value in posterior.items()})]
+
+
+def _truths(experiment: Experiment, function: PythonFunction, posterior: Values, simulated: Values) -> Values:
+    truths = {}
+    for name, value in posterior.items():
+        shape, truth = _shape(value), simulated.get(name)
+        if truth is not None and is_plain(truth) and truth.shape == shape:
+            truths[name] = truth
+        elif truth is None and isinstance(value, Rank):
+            truths[name] = np.zeros(shape)
+        elif any(map(experiment.selection.wants, all_cells({name: np.zeros(shape)}))):
+            if truth is None:
+                raise function.where.error(
+                    f"{function} returns `{name}`, but the simulator defines only {listing(simulated, 20)}",
+                    suggest(name, simulated.keys() - posterior.keys(), f"define `{name}`, or list it under `exclude`"),
+                )
+            true = describe_shape(truth.shape) if is_plain(truth) else "a tuple"
+            raise function.where.error(
+                f"`{name}` is {describe_shape(shape)} in {function}, but {true} in the simulator",
+                "make them agree; an array's first axis is the draw",
+            )
+    return truths
+
+
+def _check_truths_move(experiment: Experiment, posterior: Values, truths: Values, probes: Probes) -> None:
+    fixed = fixed_truths(set(truths) | (set(experiment.flat_prior) & probes.first(1)[0].values.keys()), probes)
+    for name in experiment.flat_prior:
+        require_fixed(experiment, name, fixed)
+    # What the fit holds constant too is no parameter.
+    refuse_fixed_truths(
+        experiment,
+        [
+            name
+            for name in fixed - set(experiment.flat_prior)
+            if isinstance(posterior[name], Predictive) or (posterior[name] != truths[name]).any()
+        ],
+    )

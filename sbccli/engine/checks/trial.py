@@ -1,0 +1,97 @@
+"""One fit of a Python fitter before the run: nothing else tells which arms and quantities it gives."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sbccli.engine.executor import Executor, Lost, seconds_allowed
+from sbccli.experiment.files import SourceFile
+from sbccli.experiment.user_code import imported_files, imported_versions
+from sbccli.fitters.base import Fit, Request, Status
+from sbccli.fitters.python_fitter import PythonFitter
+
+MOST_TRIES, MOST_SLOW_TRIES, WATCHED_TRIES = 8, 3, 4
+# Libraries can take long to import, and that is no part of a fit.
+SECONDS_TO_IMPORT = 60.0
+
+
+@dataclass(frozen=True)
+class Trial:
+    fit: Fit
+    reads: frozenset[str]
+    modules: tuple[SourceFile, ...]
+    versions: dict[str, str]
+
+
+class _WatchedData(dict[str, Any]):
+    """Notes the names that are looked up. Going through all of them counts as reading all."""
+
+    reads: set[str]
+
+    def __getitem__(self, name: str) -> Any:
+        self.reads.add(name)
+        return super().__getitem__(name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        self.reads.add(name)
+        return super().get(name, default)
+
+    def pop(self, name: str, *default: Any) -> Any:
+        self.reads.add(name)
+        return super().pop(name, *default)
+
+    def __iter__(self) -> Iterator[str]:
+        self.reads.update(super().keys())
+        return super().__iter__()
+
+    def keys(self) -> Any:
+        self.reads.update(super().keys())
+        return super().keys()
+
+    def items(self) -> Any:
+        self.reads.update(super().keys())
+        return super().items()
+
+    def values(self) -> Any:
+        self.reads.update(super().keys())
+        return super().values()
+
+
+@dataclass(frozen=True)
+class _Try:
+    fitter: PythonFitter
+    folders: frozenset[Path]
+
+    def __call__(self, task: tuple[Request, bool]) -> Trial:
+        request, is_watched = task
+        reads = set() if is_watched else {*request.data, *self.fitter.labels}
+
+        def watched(data: dict[str, Any]) -> dict[str, Any]:
+            mapping = _WatchedData(data)
+            mapping.reads = reads
+            return mapping
+
+        fit = self.fitter.fit(request, watched if is_watched else dict)
+        modules = imported_files(set(self.folders))
+        return Trial(fit, frozenset(reads), tuple(modules), imported_versions([self.fitter.function.file, *modules]))
+
+
+def try_fitter(fitter: PythonFitter, requests: Iterable[Request], executor: Executor, home: Path) -> tuple[int, Trial]:
+    """The first request that it fits, by position. It runs in a worker, where it may hang or crash."""
+    work, problems, slow = _Try(fitter, frozenset([home, fitter.function.file.path.parent])), [], 0
+    for number, request in zip(range(MOST_TRIES), requests, strict=False):
+        # Some libraries take nothing but a plain dict, so the later tries get one.
+        tasks = [(request, number < WATCHED_TRIES)]
+        ((_, trial),) = filter(
+            None, executor.run(work, tasks, lambda _: seconds_allowed(fitter.timeout) + SECONDS_TO_IMPORT)
+        )
+        if isinstance(trial, Trial) and trial.fit.posteriors:
+            return number, trial
+        problems.append(trial.reason if isinstance(trial, Lost) else trial.fit.diagnostics.message)
+        slow += trial.timed_out if isinstance(trial, Lost) else trial.fit.diagnostics.status is Status.TIMEOUT
+        if slow == MOST_SLOW_TRIES:
+            break
+    raise fitter.function.where.error(
+        f"{fitter.function} gave no fit in {len(problems)} tries: {problems[0]}", "raise `fit.timeout`" * bool(slow)
+    )

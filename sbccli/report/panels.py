@@ -1,0 +1,69 @@
+"""Which quantities get a panel, and where."""
+
+import math
+import re
+import textwrap
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from sbccli.analysis.calibration import Row
+from sbccli.engine.record import RunRecord
+
+MOST_PANELS, MOST_COLUMNS = 20, 5
+MOST_SIDE_BY_SIDE, MOST_SCENARIOS, MOST_BY_SCENARIO = 24, 12, 3
+LONGEST_LINE = 28
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    slots: list[Row | None]
+    """Line by line. None where an arm or scenario lacks the quantity."""
+    columns: int
+    order: str
+    """How they were chosen, for the caption."""
+
+
+def arrange(record: RunRecord, rows: Sequence[Row]) -> Arrangement:
+    """`rows` are tested, worst first."""
+    arms = [arm.name for _, arm in record.arms()]
+    scenarios = [scenario.name for scenario in record.scenarios]
+    slots: list[Row | None]
+    if len({row.arm for row in rows}) > 1:
+        shown = _worst(rows, lambda row: row.arm, MOST_COLUMNS + 1, arms)
+        lines = _worst(rows, lambda row: (row.scenario, row.title), MOST_SIDE_BY_SIDE // len(shown))
+        found = {(row.scenario, row.title, row.arm): row for row in rows}
+        slots = [found.get((*line, arm)) for line in lines for arm in shown]
+        columns, order = len(shown), "A column for each arm, with the worst quantities on top."
+    elif len({row.scenario for row in rows}) > 1 and len({row.title for row in rows}) > 1:
+        declared = list(dict.fromkeys(cell for row in rows for cell in row.results.cells))
+        shown = _worst(rows, lambda row: row.title, MOST_BY_SCENARIO, declared)
+        by_title = {(row.scenario, row.title): row for row in rows}
+        chosen = _worst(rows, lambda row: row.scenario, MOST_SCENARIOS, scenarios)
+        slots = [by_title.get((scenario, title)) for scenario in chosen for title in shown]
+        columns, order = len(shown), "A line for each scenario."
+    else:
+        slots = [*sorted(rows[:MOST_PANELS], key=lambda row: scenarios.index(row.scenario))]
+        columns = math.ceil(len(slots) / math.ceil(len(slots) / MOST_COLUMNS))
+        order = "Worst first." * (len({row.scenario for row in rows}) == 1)
+    if (count := sum(row is not None for row in slots)) < len(rows):
+        order += f" The worst {count} of {len(rows):,} panels."
+    return Arrangement(slots, columns, order.strip())
+
+
+def _worst(rows: Sequence[Row], key: Callable[[Row], Key], most: int, order: Sequence[Key] = ()) -> list[Key]:
+    """The first few keys, put back in their declared order."""
+    chosen = list(dict.fromkeys(map(key, rows)))[:most]
+    return sorted(chosen, key=lambda item: order.index(item) if item in order else len(order))
+
+
+def panel_title(record: RunRecord, row: Row, columns: int) -> str:
+    name = f"{row.arm}: " * record.has_arms + row.title + " (fail)" * (row.status == "fail")
+    return wrapped([row.scenario] * (len(record.scenarios) > 1) + [name], columns)
+
+
+def wrapped(lines: Sequence[str], columns: int) -> str:
+    width = max(LONGEST_LINE, 3 * (LONGEST_LINE + 4) // columns)
+    return "\n".join(textwrap.fill(re.sub(r"/(?=[^/=]+=)", ", ", line), width) for line in lines)

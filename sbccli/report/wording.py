@@ -1,0 +1,16 @@
+"""Numbers in words, and how many lines of a kind a summary shows."""
+
+MOST_FAILURES_SHOWN = 15
+MOST_SHEET_ROWS = 40
+
+
+def p_text(p: float) -> str:
+    return "< 1e-12" if p < 1e-12 else f"{p:.2g}"
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def seconds_text(seconds: float) -> str:
+    return "< 0.001" if seconds < 0.001 else f"{seconds:.2g}" if seconds < 10 else f"{seconds:,.0f}"
