@@ -1,6 +1,7 @@
-"""How often `effort: auto` fails a correct model: `python -m benchmarks.validity`."""
+"""How often the defaults fail a correct model: `python -m benchmarks.validity [CASE...]`."""
 
 import json
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,12 +12,13 @@ from benchmarks.harness import measure, run_command
 
 # Case, simulations in a run, runs. The seeds are 1, 2, ... and no run is left out.
 SERIES = [("schools", 200, 100), ("regression", 200, 100), ("schools", 10_000, 1), ("regression", 10_000, 1)]
+SERIES += [("conjugate", 200, 100), ("conjugate", 5000, 1)]
 
 
 def main() -> None:
     print("| Case | n | Runs | Failed | 95% interval | Smallest adjusted p | Redone | Short |")
     print("|---|---|---|---|---|---|---|---|", flush=True)
-    for case, n, runs in SERIES:
+    for case, n, runs in (series for series in SERIES if series[0] in sys.argv[1:] or len(sys.argv) == 1):
         failed, smallest, redone, short = 0, 1.0, 0, 0
         for seed in range(1, runs + 1):
             with TemporaryDirectory() as folder:

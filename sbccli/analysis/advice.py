@@ -1,7 +1,7 @@
 """What a reader should know beside the verdict."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from sbccli.analysis.assessment import Assessment, Verdict, arm_label
 from sbccli.analysis.health import Health, second_opinion_note
@@ -9,7 +9,7 @@ from sbccli.engine.loop import second_opinion_key
 from sbccli.engine.record import ArmRecord
 from sbccli.engine.store import Store
 from sbccli.errors import listing
-from sbccli.experiment.spec import PYTHON
+from sbccli.experiment.spec import POSTERIOR, PYTHON
 
 MOST_LABELS = 4
 _NEXT_STEPS = {
@@ -52,6 +52,7 @@ def obstacles(assessment: Assessment) -> list[str]:
 def notes(assessment: Assessment, store: Store) -> list[str]:
     found = [f"Warning: {text}" for text in assessment.record.warnings]
     found += by_text(assessment, lambda health: _arm_notes(assessment, health, store))
+    found += by_text(assessment, lambda health: _about_truths(assessment, health))
     refused: dict[str, dict[str, None]] = {}
     for difference in assessment.differences:
         if difference.note:
@@ -79,7 +80,44 @@ def _arm_notes(assessment: Assessment, health: Health, store: Store) -> list[str
     return texts
 
 
+def _about_truths(assessment: Assessment, health: Health) -> Iterator[str]:
+    arm, scenario = health.results.arm, health.results.scenario
+    for other in assessment.health:
+        supplier = other.results.arm
+        if other is health or (other.results.scenario, supplier.name) != (scenario, arm.truth_from):
+            continue
+        is_doubtful = assessment.verdict_of(other) is Verdict.FAIL or health.poor_base_fits
+        if is_doubtful and assessment.verdict_of(health) is Verdict.FAIL:
+            yield (
+                f"Its truths come from `{supplier.name}`, which is itself in doubt, so the fault may not be its own. "
+                "Run again with another `truth_from`."
+            )
+        if supplier.method not in ("nuts", PYTHON):
+            yield f"Warning: its truths come from `{supplier.name}`, an approximation, so CRPS favours that."
+
+
+def supported_arms(assessment: Assessment) -> list[str]:
+    """Posterior mode's answer to which way of fitting these data to use."""
+    record, found = assessment.record, []
+    for scenario in record.scenarios if record.mode == POSTERIOR and record.has_arms and not record.early_stop else []:
+        arms = [health for health in assessment.health if health.results.scenario == scenario.name]
+        passed = [health for health in arms if assessment.verdict_of(health) is Verdict.PASS]
+        sound = [health for health in passed if not health.is_troubled] or passed
+        names = listing(health.results.arm.name for health in sound) if sound else "none of the arms"
+        label = f"{scenario.name}: " * (len(record.scenarios) > 1)
+        doubt = listing(health.results.arm.name for health in passed if health not in sound)
+        found.append(
+            f"{label}These data support {names}." + f" {doubt} passed too, but often diverged." * (passed != sound)
+        )
+    return found
+
+
 def _next_step(arm: ArmRecord) -> str:
+    if arm.truth_from and arm.method == "nuts" and arm.log_lik_source != "simulator":
+        return (
+            "Next, check that the replicate is drawn from the model's likelihood, given every parameter. If it is, "
+            "the sampler does not explore this posterior."
+        )
     if arm.method == PYTHON:
         return "The fitter does not give the posterior of the simulator's prior and likelihood. Compare the two."
     if arm.method == "nuts":

@@ -45,6 +45,8 @@ def why_crps_is_improper(record: RunRecord) -> str:
     """The exact posterior has the best expected CRPS only if the truth comes from what it updates."""
     if any("flat_prior" in arm.premises for _, arm in record.arms()):
         return "under `flat_prior` a truth is fixed, so CRPS would reward a fit for guessing it, not for being right"
+    if any(len({arm.datasets for arm in scenario.arms}) > 1 for scenario in record.scenarios):
+        return "each arm drew its own truths, so nothing is paired; set `truth_from` and run again"
     return ""
 
 

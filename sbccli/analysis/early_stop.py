@@ -40,7 +40,7 @@ class Watch:
 
     def _update(self, job: int, sim: int) -> list[list[str]]:
         (scenario, arm), columns, sums = self.arms[job], self.columns[job], self.sums[job]
-        (scored,) = self.scorers[job].scores(self.store.fits(scenario.fingerprint, arm.fingerprint, sim, sim))
+        (scored,) = self.scorers[job].scores(self.store.fits(scenario.datasets_of(arm), arm.fingerprint, sim, sim))
         if scored.numbers is None:
             return []
         series = Series(np.array(sim), *scored.numbers)

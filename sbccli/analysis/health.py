@@ -1,5 +1,6 @@
 """How the fits of an arm went, and what that means for the verdict."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +8,8 @@ from dataclasses import dataclass
 from sbccli.analysis.batches import FitRow
 from sbccli.analysis.results import ArmResults
 from sbccli.engine.simulation import SIMULATOR_FAILED
-from sbccli.fitters.base import Status
+from sbccli.experiment.spec import DEFAULT
+from sbccli.fitters.base import Diagnostics, Status
 
 MOST_UNUSABLE = 0.1
 RHAT_LIMIT = 1.01
@@ -18,7 +20,7 @@ ENOUGH_EFFICIENCY = 0.76
 RHAT_OF_SEPARATE_MODES = 1.05
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Health:
     results: ArmResults
     counts: dict[str, int]
@@ -76,6 +78,21 @@ class Health:
         """One short chain of a correct model often has a high R-hat."""
         return self.results.arm.effort == "exact"
 
+    @property
+    def poor_base_fits(self) -> list[Diagnostics]:
+        enough = self.results.arm.block_size / 2
+        return [fit for fit in self.results.base_fits if fit.ess_for_rule < enough or fit.rhat > RHAT_OF_SEPARATE_MODES]
+
+    def _poor_base(self) -> str:
+        poor, arm = self.poor_base_fits, self.results.arm
+        rhat = f", R-hat up to {max(fit.rhat for fit in poor):.2f}" * (not math.isnan(poor[0].rhat))
+        return (
+            f"{len(poor)} of {len(self.results.base_fits)} fits to the observed data mixed poorly (ESS down to "
+            f"{min(fit.ess_for_rule for fit in poor):.0f}{rhat}), so the truths may not come from the posterior. "
+            f"Sample longer or reparameterise{f' `{arm.truth_from}`' * (arm.truth_from != DEFAULT)}, "
+            "or take `truth_from` an arm that mixes well."
+        )
+
     def _correlation(self) -> str:
         draws = self.results.arm.draws
         return (
@@ -86,6 +103,7 @@ class Health:
     def obstacles(self) -> list[str]:
         """Why the arm cannot pass, each with what to change."""
         found = [self._correlation()] if self.results.efficiency < 0.5 else []
+        found += [self._poor_base()] if self.poor_base_fits else []
         if self.dropped + self.barely_mixed <= MOST_UNUSABLE * self.total:
             return found
         if self.failed:

@@ -7,8 +7,10 @@ import numpy as np
 
 from sbccli.analysis.batches import FitRow
 from sbccli.analysis.scoring import Scorer
+from sbccli.engine.base_fits import base_key, block_of
 from sbccli.engine.record import ArmRecord, RunRecord, ScenarioRecord
 from sbccli.engine.store import Store
+from sbccli.fitters.base import Diagnostics
 from sbccli.values import Array
 
 
@@ -47,6 +49,8 @@ class ArmResults:
     sims: Array
     efficiency: float
     """ESS for each kept draw of a Python fitter."""
+    base_fits: list[Diagnostics]
+    """Those that supplied the truths, in posterior mode."""
 
     def series(self, cell: str) -> Series:
         numbers = self.numbers[:, :, self.cells[cell]]
@@ -62,7 +66,9 @@ def collect(store: Store, record: RunRecord, scenario: ScenarioRecord, arm: ArmR
     numbers = np.full((len(FIELDS), count, len(arm.quantities)), np.nan)
     last_cells: tuple[str, ...] = ()
     columns = np.zeros(0, dtype=int)
-    for row, scored in enumerate(scorer.scores(store.fits(scenario.fingerprint, arm.fingerprint, 1, record.last_sim))):
+    for row, scored in enumerate(
+        scorer.scores(store.fits(scenario.datasets_of(arm), arm.fingerprint, 1, record.last_sim))
+    ):
         fits.append(scored.fit)
         if scored.numbers is None:
             continue
@@ -71,6 +77,8 @@ def collect(store: Store, record: RunRecord, scenario: ScenarioRecord, arm: ArmR
             if (lacking := len(cells) - numbers.shape[2]) > 0:
                 numbers = np.pad(numbers, ((0, 0), (0, 0), (0, lacking)), constant_values=np.nan)
         numbers[:, row, columns] = scored.numbers
+    blocks = block_of(record.last_sim, arm.block_size) if arm.block_size else 0
+    base_fits = [fit.diagnostics for _, fit in store.fits("", base_key(arm.datasets), 1, blocks)]
     return ArmResults(
         scenario.name,
         arm,
@@ -79,4 +87,5 @@ def collect(store: Store, record: RunRecord, scenario: ScenarioRecord, arm: ArmR
         numbers[:, :, : len(cells)],
         np.array([fit.sim for fit in fits], dtype=int),
         scorer.efficiency,
+        base_fits,
     )

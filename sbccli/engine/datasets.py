@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
+from sbccli.engine.joint_log_lik import FromSimulator
 from sbccli.engine.seeds import stream
 from sbccli.experiment.data import Data
 from sbccli.expressions.expression import Expression, batch_of_one
-from sbccli.simulators.base import Simulator
+from sbccli.simulators.base import FitView, Simulator
 from sbccli.values import Values, describe_shape
 
 MOST_ATTEMPTS = 100_000
@@ -25,6 +26,13 @@ class DatasetSource:
     data: Data
     simulator: Simulator
     accept: Expression | None
+
+    giver = "the simulator"
+    """Of the truths."""
+
+    def log_likelihood(self, view: FitView, example: Values) -> FromSimulator:
+        """Raises NoDensityError."""
+        return FromSimulator(self.simulator.log_likelihood(view), view)
 
     def draw(self, sim: int, purpose: str = "dataset") -> Dataset:
         """Raises SimulationError if the simulator fails."""

@@ -1,16 +1,19 @@
 """Handing out the simulations that the store lacks, and storing what comes back."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import asdict, replace
 from typing import Protocol
 
-from sbccli.engine.codec import decode
+from sbccli.engine.base_fits import MOST_ATTEMPTS, base_key, block_of, truth_in
+from sbccli.engine.codec import decode, encode
 from sbccli.engine.executor import Executor, Lost, seconds_allowed
 from sbccli.engine.plan import Plan
 from sbccli.engine.simulation import Job, Outcome, Purpose, Simulate, Task
 from sbccli.engine.store import Store
 from sbccli.fitters.base import Diagnostics, Status
+from sbccli.values import Values
 
 
 class Observer(Protocol):
@@ -27,19 +30,34 @@ class Loop:
     def __init__(self, plan: Plan, store: Store, executor: Executor, should_stop: Callable[[], bool]) -> None:
         self.store, self.executor, self.should_stop = store, executor, should_stop
         self.jobs, self.n_sims = list(plan.jobs), plan.record.n_sims
+        self.first_base_fits = plan.first_base_fits
+        self.blocks: dict[str, tuple[int, Outcome, Values | None]] = {}
+        """The base fit last read for each source of datasets."""
 
     def run(self, observer: Observer) -> None:
         done = [self.store.finished(job.fingerprint) for job in self.jobs]
         counts = [sum(sim <= self.n_sims for sim in sims) for sims in done]
         observer.started(sum(counts), self.n_sims * len(self.jobs))
         self._tune([job for job, count in enumerate(counts) if count < self.n_sims], done)
-        wanted = (
-            (job, sim) for sim in range(1, self.n_sims + 1) for job in range(len(self.jobs)) if sim not in done[job]
-        )
-        for task, outcome in self._outcomes(self._task(job, sim, Purpose.FIT) for job, sim in wanted):
+        self._fit_bases()
+
+        def keep(task: Task, outcome: Outcome) -> None:
             job = self.jobs[task.job]
             self.store.add(job.datasets_fingerprint, job.fingerprint, task.sim, outcome)
             observer.finished(job, task.sim, outcome)
+
+        def tasks() -> Iterator[Task]:
+            for sim, job in itertools.product(range(1, self.n_sims + 1), range(len(self.jobs))):
+                if sim not in done[job]:
+                    task = self._task(job, sim, Purpose.FIT)
+                    ready = self._with_truth(task)
+                    if isinstance(ready, Task):
+                        yield ready
+                    else:
+                        keep(task, ready)
+
+        for task, outcome in self._outcomes(tasks()):
+            keep(task, outcome)
         self.store.commit()
 
     def second_opinions(self, sims: dict[str, list[int]], say: Callable[[str], None]) -> None:
@@ -62,13 +80,39 @@ class Loop:
     def _task(self, job: int, sim: int, purpose: Purpose) -> Task:
         return Task(job, sim, purpose, self.store.dataset(self.jobs[job].datasets_fingerprint, sim))
 
+    def _fit_bases(self) -> None:
+        tasks = []
+        for datasets, at in {job.datasets_fingerprint: at for at, job in enumerate(self.jobs)}.items():
+            if base := self.jobs[at].base:
+                done = self.store.finished(base_key(datasets))
+                if 1 not in done:
+                    self.store.add(datasets, base_key(datasets), 1, self.first_base_fits[datasets])
+                blocks = range(2, block_of(self.n_sims, base.size) + 1)
+                tasks += [Task(at, block, Purpose.BASE) for block in blocks if block not in done]
+        for task, outcome in self._outcomes(tasks):
+            datasets = self.jobs[task.job].datasets_fingerprint
+            self.store.add(datasets, base_key(datasets), task.sim, outcome)
+
+    def _with_truth(self, task: Task) -> Task | Outcome:
+        """In posterior mode; or else what to record, if the truth's base fit failed."""
+        job = self.jobs[task.job]
+        if job.base is None or task.stored_dataset:
+            return task
+        datasets, block = job.datasets_fingerprint, block_of(task.sim, job.base.size)
+        if datasets not in self.blocks or self.blocks[datasets][0] != block:
+            ((_, fit),) = self.store.fits(datasets, base_key(datasets), block, block)
+            self.blocks[datasets] = block, fit, decode(fit.posterior) if fit.posterior else None
+        _, fit, truths = self.blocks[datasets]
+        if truths is None:
+            diagnostics = Diagnostics(fit.diagnostics.status, f"its base fit gave no truths: {fit.diagnostics.message}")
+            return Outcome(diagnostics, retry_on_resume=fit.retry_on_resume)
+        return task._replace(truth=encode(truth_in(truths, task.sim)))
+
     def _tune(self, jobs: list[int], done: list[set[int]]) -> None:
-        keys = {job: f"tuning {self.jobs[job].fingerprint}" for job in jobs if self.jobs[job].fitter.pilot_count}
+        keys = {job: f"tuning {self.jobs[job].fingerprint}" for job in jobs if self.jobs[job].pilot_count}
         # Once a fit has used a tuning, the rest must too. Until then it is redone, in case its pilots timed out.
         untuned = [job for job, key in keys.items() if not done[job] or self.store.note(key) is None]
-        tasks = [
-            Task(job, sim + 1, Purpose.PILOT) for job in untuned for sim in range(self.jobs[job].fitter.pilot_count)
-        ]
+        tasks = [Task(job, sim + 1, Purpose.PILOT) for job in untuned for sim in range(self.jobs[job].pilot_count)]
         outcomes = dict(self._outcomes(tasks))
         if len(outcomes) < len(tasks):
             return
@@ -93,7 +137,10 @@ class Loop:
                     return
 
     def _seconds_for(self, task: Task) -> float:
-        return seconds_allowed(self.jobs[task.job].timeout)
+        job = self.jobs[task.job]
+        return seconds_allowed(
+            MOST_ATTEMPTS * job.base.timeout if task.purpose is Purpose.BASE and job.base else job.timeout
+        )
 
     def _as_outcome(self, task: Task, lost: Lost) -> Outcome:
         job = self.jobs[task.job]

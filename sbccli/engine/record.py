@@ -42,6 +42,10 @@ class ArmRecord:
     """Of the variables that come as predictives."""
     derived_left_out: list[str] = field(default_factory=list)
     """The entries that read something of which this arm has no draws."""
+    datasets: str = ""
+    """In posterior mode, the fingerprint of its datasets, which depend on the arm that supplies the truths."""
+    truth_from: str = ""
+    block_size: int = 0
 
     def kind_of(self, cell: str) -> str:
         return self.kinds.get(variable_of(cell), "draws")
@@ -59,6 +63,9 @@ class ScenarioRecord:
     data: Values
     """The fixed data that `derived` reads."""
     arms: list[ArmRecord]
+
+    def datasets_of(self, arm: ArmRecord) -> str:
+        return arm.datasets or self.fingerprint
 
 
 @dataclass(frozen=True)

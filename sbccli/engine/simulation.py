@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sbccli.engine.base_fits import BaseFit
 from sbccli.engine.codec import decode, encode
 from sbccli.engine.datasets import Dataset, DatasetSource
 from sbccli.engine.joint_log_lik import LogLikSource
+from sbccli.engine.replicates import ReplicateSource
 from sbccli.engine.seeds import small_seed
 from sbccli.errors import InputError, SimulationError, listing
 from sbccli.experiment.files import SourceFile
@@ -22,12 +24,15 @@ from sbccli.stats.thinning import ess_margin
 from sbccli.values import Values, leaves_of_draws
 
 SIMULATOR_FAILED = "the simulator failed: "
+Source = DatasetSource | ReplicateSource
 
 
 class Purpose(StrEnum):
     FIT = "fit"
     PILOT = "pilot"
     SECOND_OPINION = "second opinion"
+    BASE = "base"
+    """The fit to the observed data that supplies one block of truths; the task's `sim` is the block."""
 
 
 class Task(NamedTuple):
@@ -35,6 +40,8 @@ class Task(NamedTuple):
     sim: int
     purpose: Purpose = Purpose.FIT
     stored_dataset: bytes | None = None
+    truth: bytes | None = None
+    """In posterior mode."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +74,7 @@ class Reading:
 class Job:
     """One way to fit one scenario's datasets: an arm, or the several arms of one solve."""
 
-    source: DatasetSource
+    source: Source
     arm: str
     fitter: Fitter
     timeout: float
@@ -89,6 +96,15 @@ class Job:
     def wanted(self) -> frozenset[str]:
         return frozenset().union(*(reading.wanted for reading in self.readings.values()))
 
+    @property
+    def base(self) -> BaseFit | None:
+        return self.source.base if isinstance(self.source, ReplicateSource) else None
+
+    @property
+    def pilot_count(self) -> int:
+        """A pilot has no truths in posterior mode, where each is drawn for a simulation."""
+        return 0 if self.base else self.fitter.pilot_count
+
     def seed(self, sim: int, purpose: Purpose = Purpose.FIT) -> int:
         return small_seed(self.source.seed, purpose, self.source.scenario, self.arm, sim)
 
@@ -105,9 +121,19 @@ class Simulate:
     def __call__(self, task: Task) -> Outcome:
         job = self.jobs[task.job]
         require_unchanged(job.modules)
+        if task.purpose is Purpose.BASE and job.base:
+            start = time.perf_counter()
+            diagnostics, truths = job.base(task.sim)
+            seconds, is_timeout = time.perf_counter() - start, diagnostics.status is Status.TIMEOUT
+            return Outcome(
+                diagnostics, seconds, posterior=encode(truths) if truths else None, retry_on_resume=is_timeout
+            )
         try:
             if task.stored_dataset:
                 dataset = Dataset(decode(task.stored_dataset))
+            elif isinstance(job.source, ReplicateSource):
+                assert task.truth
+                dataset = job.source.draw(task.sim, truth=decode(task.truth))
             else:
                 dataset = job.source.draw(task.sim, "pilot" if task.purpose is Purpose.PILOT else "dataset")
         except SimulationError as error:

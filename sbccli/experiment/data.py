@@ -35,6 +35,19 @@ class Data:
     overrides: dict[str, Location] = field(default_factory=dict)
     """What the command line, a scenario or an arm has set by name, and so must expect something to read."""
 
+    @property
+    def labels(self) -> dict[str, Any]:
+        """What is not numbers, as Python code gets it."""
+        return {name: other.raw for name, other in self.others.items()}
+
+    @property
+    def content(self) -> list[object]:
+        """For a fingerprint."""
+        return [
+            sorted(self.values.items(), key=lambda item: item[0]),
+            sorted([name, repr(raw)] for name, raw in self.labels.items()),
+        ]
+
     def update(self, later: "Data") -> None:
         for name in later.places:
             self.values.pop(name, None)

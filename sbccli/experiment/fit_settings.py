@@ -18,7 +18,7 @@ from sbccli.experiment.schema import (
     OptimiserSection,
     StanOptions,
 )
-from sbccli.experiment.spec import FROM_PATHFINDER, PYTHON, FitSpec, Inits
+from sbccli.experiment.spec import FROM_PATHFINDER, POSTERIOR, PYTHON, FitSpec, Inits
 from sbccli.stats.convergence import FEWEST_DRAWS
 from sbccli.values import Values, is_plain
 
@@ -30,7 +30,7 @@ PATHFINDER_PATHS, PATHFINDER_DRAWS = 4, 1000
 At = Callable[..., Location]
 
 
-def fit_spec(section: FitSection, references: References) -> FitSpec:
+def fit_spec(section: FitSection, references: References, mode: str) -> FitSpec:
     at = partial(references.document.at, "fit")
     if section.python:
         for key in sorted(section.model_fields_set - {"python", "draws", "timeout"}):
@@ -44,7 +44,7 @@ def fit_spec(section: FitSection, references: References) -> FitSpec:
     options = section.model_dump(include=own - {"effort"}, exclude_defaults=True)
     inits = _inits(section.inits, references, at("inits"))
     if section.method == "nuts":
-        effort = _settle_nuts(section, options, references, at)
+        effort = _settle_nuts(section, options, references, at, "exact" if mode == POSTERIOR else "auto")
         return FitSpec("nuts", effort, section.draws, section.timeout, inits, options)
     if section.method == "pathfinder":
         _check_pathfinder(section, at)
@@ -80,10 +80,10 @@ def _check_optimiser(section: OptimiserSection, at: At) -> None:
         raise at("opt_args", key).error(f"`algorithm: {section.algorithm}` has no such option", "remove it")
 
 
-def _settle_nuts(section: FitSection, options: dict[str, Any], references: References, at: At) -> str:
+def _settle_nuts(section: FitSection, options: dict[str, Any], references: References, at: At, usual: str) -> str:
     """Brings `options` into one spelling, and returns the effort."""
     exact_keys = [key for key in _IMPLY_EXACT if key in options]
-    effort = section.effort or ("exact" if exact_keys else "auto")
+    effort = section.effort or ("exact" if exact_keys else usual)
     if effort == "auto" and exact_keys:
         raise at(exact_keys[0]).error("`effort: auto` chooses this itself", "remove it, or write `effort: exact`")
     if effort == "exact":

@@ -11,10 +11,11 @@ from sbccli.experiment.document import QUOTING_FIX, Document, KeyPath, read_yaml
 from sbccli.experiment.files import MEGABYTE, read_file
 from sbccli.experiment.fit_settings import fit_spec
 from sbccli.experiment.overrides import data_sources, with_settings
+from sbccli.experiment.pool_settings import pool_spec
 from sbccli.experiment.references import References
 from sbccli.experiment.schema import ExperimentFile
 from sbccli.experiment.selection import JOINT_LOG_LIK, Selection
-from sbccli.experiment.spec import Arm, Experiment, Scenario, SimulatorSpec, StanSource
+from sbccli.experiment.spec import POSTERIOR, Arm, Experiment, Scenario, SimulatorSpec, StanSource
 from sbccli.experiment.validation import validate
 from sbccli.experiment.variants import arm_documents, scenario_documents
 from sbccli.expressions.entry import Entry
@@ -57,6 +58,8 @@ def load_experiment(path: Path, settings: Sequence[str] = ()) -> Experiment:
         accept=None if keys.accept is None else Expression(keys.accept, document.at("accept")),
         flat_prior=tuple(keys.flat_prior),
         baseline=keys.baseline,
+        mode=keys.mode,
+        truth_from=keys.truth_from or keys.baseline,
     )
 
 
@@ -70,12 +73,13 @@ class _Loader:
     def scenario(self, name: str, document: Document) -> Scenario:
         keys, references = validate(document), self.references.within(document)
         data = self.data(references)
+        pool = pool_spec(keys, references)
         arms = tuple(self.arm(label, variant, data) for label, variant in arm_documents(document, keys))
-        return Scenario(name, data, _simulator(keys, references), arms)
+        return Scenario(name, data, _simulator(keys, references), arms, pool)
 
     def arm(self, name: str, document: Document, shared: Data) -> Arm:
         keys, references = validate(document), self.references.within(document)
-        fit, data = fit_spec(keys.fit, references), self.data(references)
+        fit, data = fit_spec(keys.fit, references, keys.mode), self.data(references)
         if keys.model is None and not fit.python:
             raise document.at("model").error("this key is missing", "add `model:`")
         if fit.python and keys.model and document.origin(("model",))[0] == "arms":
@@ -84,7 +88,8 @@ class _Loader:
         own_data = {name: where for name, where in data.places.items() if shared.places.get(name) is not where}
         self.in_effect |= {where.key for where in data.places.values() if where.file == "--set"}
         self.in_effect |= set(_keys_from_options(document))
-        return Arm(name, document.at("arms", name) if keys.arms else document.at("fit"), model, fit, data, own_data)
+        where = document.at("arms", name) if keys.arms else document.at("fit")
+        return Arm(name, where, model, fit, data, own_data, None if fit.python else _refit_model(keys, references))
 
     def data(self, references: References) -> Data:
         document, data = references.document, Data()
@@ -127,6 +132,17 @@ def _stan_source(written: str, keys: ExperimentFile, references: References, *ke
     return StanSource(file, (*folders, file.path.parent), references.document.at(*key))
 
 
+def _refit_model(keys: ExperimentFile, references: References) -> StanSource | None:
+    document = references.document
+    if not (keys.pool and keys.pool.model):
+        return None
+    if document.origin(("model",))[0] == "arms" and document.origin(("pool", "model"))[0] != "arms":
+        raise document.at("model").error(
+            "this arm has its own model, but would be refitted with the others'", "give it `pool: {model: ...}` too"
+        )
+    return _stan_source(keys.pool.model, keys, references, "pool", "model")
+
+
 def _data_source(source: Any, key: KeyPath, references: References) -> Data:
     data, document = Data(), references.document
     if isinstance(source, str):
@@ -152,13 +168,14 @@ def _simulator(keys: ExperimentFile, references: References) -> SimulatorSpec:
         for part in ("covariates", "prior", "likelihood")
     )
     if section.python:
-        if section.stan or covariates or prior or likelihood:
+        if section.stan or section.replicate or covariates or prior or likelihood:
             raise where.error("a Python simulator stands alone", "remove the other keys under `simulator`")
         return SimulatorSpec(where, python=references.file(section.python, "simulator", "python"))
-    if bool(section.stan) == bool(likelihood):
-        raise where.error("the data must come from exactly one of `likelihood`, `python` and `stan`")
+    if sum(map(bool, (likelihood, section.stan, section.replicate))) != 1:
+        options = "`likelihood`, " + "`replicate`, " * (keys.mode == POSTERIOR)
+        raise where.error(f"the data must come from exactly one of {options}`python` and `stan`")
     stan = _stan_source(section.stan, keys, references, "simulator", "stan") if section.stan else None
-    return SimulatorSpec(where, covariates, prior, likelihood, stan=stan)
+    return SimulatorSpec(where, covariates, prior, likelihood, stan=stan, replicate=section.replicate)
 
 
 def _selection(keys: ExperimentFile, document: Document) -> Selection:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 MOST_SIMULATIONS = 1_000_000
+NO_COUNT = ""
 
 
 def _as_expression(value: Any) -> Any:
@@ -20,6 +21,10 @@ def _as_list(value: Any) -> Any:
 
 def _as_integer(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _as_stack(value: Any) -> Any:
+    return {NO_COUNT: value} if isinstance(value, list | str) else value
 
 
 def _in_lower_case(value: Any) -> Any:
@@ -55,6 +60,20 @@ class SimulatorSection(Section):
     stan: str | None = Field(
         default=None, description="A program whose generated quantities are the truths and the data"
     )
+    replicate: dict[str, str] = Field(
+        default={}, description="In posterior mode: for each outcome, the generated quantity that replicates it"
+    )
+
+
+class PoolSection(Section):
+    stack: Annotated[dict[str, Names], BeforeValidator(_as_stack)] = Field(
+        default={}, description="For each count, the data that have a row for each; or a list, if there is no count"
+    )
+    model: str | None = Field(default=None, description="The Stan program for the refit, if it is another")
+    renamed: dict[str, str] = Field(default={}, alias="as", description="New names for the replicate's variables")
+    python: str | None = Field(default=None, description="file.py:function, called as function(observed, replicate)")
+    fresh: Names = Field(default=[], description="Group effects that the replicate draws anew")
+    groups: dict[str, str] = Field(default={}, description="For each variable of group labels, the count of groups")
 
 
 class FitBasics(Section):
@@ -156,7 +175,7 @@ METHOD_OPTIONS: dict[str, type[Section]] = {
 
 
 class ExperimentFile(Section):
-    mode: Literal["prior"] = "prior"
+    mode: Literal["prior", "posterior"] = Field(default="prior", description="Where the truths come from")
     model: str | None = Field(default=None, description="The Stan program to check; paths are relative to this file")
     include_paths: Names | None = Field(default=None, description="Folders for #include; by default the program's own")
     data: Any = Field(
@@ -179,6 +198,8 @@ class ExperimentFile(Section):
         default={}, description="Ways to fit the same datasets: overrides of `model`, `data` and the keys of `fit`"
     )
     baseline: ArmName | None = Field(default=None, description="The arm that the others are compared with")
+    pool: PoolSection | None = Field(default=None, description="How a replicate joins the observed data")
+    truth_from: ArmName | None = Field(default=None, description="The arm whose posterior supplies every arm's truths")
     grid: dict[str, Any] = Field(
         default={}, description="Axes to cross: a list of values of a data variable, or labelled overrides"
     )

@@ -14,6 +14,7 @@ from sbccli.values import Values
 
 DEFAULT = "default"
 PYTHON = "python"
+POSTERIOR = "posterior"
 FROM_PATHFINDER: Final = "pathfinder"
 Inits: TypeAlias = float | Values | Literal["pathfinder"]
 
@@ -43,10 +44,23 @@ class SimulatorSpec:
     likelihood: tuple[Entry, ...] = ()
     python: SourceFile | None = None
     stan: StanSource | None = None
+    replicate: dict[str, str] = field(default_factory=dict)
 
     @property
     def entries(self) -> tuple[Entry, ...]:
         return (*self.covariates, *self.prior, *self.likelihood)
+
+
+@dataclass(frozen=True)
+class PoolSpec:
+    where: Location
+    stacked: tuple[str, ...]
+    sizes: dict[str, tuple[str, ...]]
+    """Each count to add up, with the stacked variables that it counts."""
+    renamed: dict[str, str]
+    groups: dict[str, str]
+    fresh: tuple[str, ...]
+    python: PythonFunction | None
 
 
 @dataclass(frozen=True)
@@ -79,6 +93,8 @@ class Arm:
     """The scenario's, with the arm's changes."""
     own_data: dict[str, Location]
     """The names that the arm sets or deletes."""
+    refit_model: StanSource | None
+    """For the pooled data, if `model` will not do."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +105,12 @@ class Scenario:
     data: Data
     simulator: SimulatorSpec
     arms: tuple[Arm, ...]
+    pool: PoolSpec | None
+    """None in prior mode."""
+
+    @property
+    def timeout(self) -> float:
+        return max(arm.fit.timeout for arm in self.arms)
 
 
 @dataclass(frozen=True)
@@ -113,3 +135,5 @@ class Experiment:
     accept: Expression | None
     flat_prior: tuple[str, ...]
     baseline: str | None
+    mode: str
+    truth_from: str | None

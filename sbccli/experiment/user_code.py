@@ -14,9 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from sbccli.errors import InputError, Location
+from sbccli.errors import InputError, Location, suggest
 from sbccli.experiment.data import Data
 from sbccli.experiment.files import SourceFile, read_file, shown_path
+from sbccli.experiment.spec import PythonFunction
 from sbccli.values import Value
 
 LONGEST_ALARM = 1e8
@@ -65,6 +66,17 @@ def load_module(file: SourceFile) -> types.ModuleType:
     return sys.modules[name]
 
 
+def load_function(function: PythonFunction, parameters: str) -> Callable[..., Any]:
+    module, name = load_module(function.file), function.name
+    if not callable(getattr(module, name, None)):
+        defined = [known for known, value in vars(module).items() if callable(value)]
+        raise function.where.error(
+            f"{function.file.shown} has no function `{name}`",
+            suggest(name, defined, f"define `{name}({parameters}) -> dict`"),
+        )
+    return getattr(module, name)
+
+
 def call(function: Callable[..., Any], file: SourceFile, *arguments: Any, **keywords: Any) -> Any:
     try:
         return function(*arguments, **keywords)
@@ -88,7 +100,7 @@ def _for_python(value: Value) -> Any:
 
 
 def data_for_python(data: Data) -> dict[str, Any]:
-    return {name: other.raw for name, other in data.others.items()} | for_python(data.values)
+    return data.labels | for_python(data.values)
 
 
 def imported_files(folders: set[Path]) -> list[SourceFile]:

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from sbccli.errors import InputError, listing, suggest
 from sbccli.experiment.document import QUOTING_FIX, Document
-from sbccli.experiment.schema import ExperimentFile, FitSection, Section, SimulatorSection
+from sbccli.experiment.schema import ExperimentFile, FitSection, PoolSection, Section, SimulatorSection
 
 _SET_BY_SBC = {
     "seed": "each fit gets its own seed from the experiment's `seed`",
@@ -49,6 +49,10 @@ def _section_at(section: type[Section], key: str | int) -> type[Section] | None:
     return next((option for option in options if isinstance(option, type) and issubclass(option, Section)), None)
 
 
+def _keys_of(section: type[Section]) -> list[str]:
+    return [field.alias or name for name, field in section.model_fields.items()]
+
+
 def _without_empty_keys(content: Any, section: type[Section] | None) -> Any:
     """A key with nothing after it, as when its entries are commented out, takes its default."""
     if section is None or not isinstance(content, dict):
@@ -56,7 +60,7 @@ def _without_empty_keys(content: Any, section: type[Section] | None) -> Any:
     return {
         key: _without_empty_keys(value, _section_at(section, key))
         for key, value in content.items()
-        if value is not None or key not in section.model_fields
+        if value is not None or key not in _keys_of(section)
     }
 
 
@@ -96,9 +100,10 @@ def _fix_for_unknown(key: str, section: type[Section], *, in_arm: bool) -> str:
         "at the top level": ExperimentFile,
         "under `fit`": FitSection,
         "under `simulator`": SimulatorSection,
+        "under `pool`": PoolSection,
     }
     for home, other in homes.items():
-        if other is not section and key in other.model_fields:
+        if other is not section and key in _keys_of(other):
             return f"it belongs {home}"
-    keys = [*section.model_fields, *(["model", "data"] if in_arm else [])]
+    keys = [*_keys_of(section), *(["model", "data"] if in_arm else [])]
     return suggest(_OTHER_SPELLINGS.get(key, key), keys, f"the keys here are {listing(keys, most=30)}")

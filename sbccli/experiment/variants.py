@@ -19,7 +19,8 @@ from sbccli.expressions.syntax import NAME
 
 MOST_SCENARIOS, MOST_ARMS = 1000, 100
 LONGEST_LABEL = 24
-SCENARIO_KEYS = ("data", "model", "simulator", "fit")
+SCENARIO_KEYS = ("data", "model", "simulator", "fit", "pool")
+ARM_KEYS = ("model", "data", "pool", "fit")
 
 Change = Callable[[Document], Document]
 
@@ -86,9 +87,11 @@ def arm_documents(document: Document, keys: ExperimentFile) -> Iterator[tuple[st
         if not name.strip():
             raise document.at("arms").error("an arm has no name")
         variant, fit = document, dict(overrides or {})
-        if "fit" in fit and fit.keys() - {"model", "data", "fit"}:
+        if "fit" in fit and fit.keys() - set(ARM_KEYS):
             raise document.at("arms", name).error("it has options both under `fit` and beside it", "keep them together")
-        for key in ("model", "data", "fit"):
+        if not isinstance(fit.get("pool", {}), dict) or fit.get("pool", {}).keys() - {"model"}:
+            raise document.at("arms", name, "pool").error("of `pool`, an arm can change only `model`")
+        for key in ARM_KEYS:
             if key in fit:
                 variant = _changed(variant, key, fit.pop(key), ("arms", name, key))
         yield name, _changed(variant, "fit", fit, ("arms", name)) if fit else variant

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from sbccli.experiment.fit_settings import ADAPTATION, STAN_CHAINS, STAN_ITERATIONS
+from sbccli.experiment.spec import FitSpec
 from sbccli.fitters.base import WHOLE, Diagnostics, Fit, Request, Status
 from sbccli.fitters.chains import Chain, adapted_metric, continued, run_chain
-from sbccli.fitters.stan_fitter import StanFitter
+from sbccli.fitters.stan_fitter import Approximation, StanFitter
 from sbccli.stan.output import Output
 from sbccli.stan.process import TimeLimitError
-from sbccli.stan.program import Session, StanError
+from sbccli.stan.program import Program, Session, StanError
 from sbccli.stats.thinning import Mixing, is_enough, kept_rows, mixing
 from sbccli.values import Values
 
@@ -158,3 +159,7 @@ class Nuts(StanFitter):
             treedepth_hits=int(sum((chain.column("treedepth__") >= deepest).sum() for chain in sample.chains)),
         )
         return Fit(diagnostics, {WHOLE: output.shaped(kept, request.wanted)})
+
+
+def stan_fitter(program: Program, spec: FitSpec) -> StanFitter:
+    return (Nuts if spec.method == "nuts" else Approximation)(program, spec)

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from sbccli.errors import listing, suggest
+from sbccli.errors import listing
 from sbccli.experiment.spec import PythonFunction
-from sbccli.experiment.user_code import OutOfTime, UserCodeError, call, for_python, load_module, time_limit
+from sbccli.experiment.user_code import OutOfTime, UserCodeError, call, for_python, load_function, time_limit
 from sbccli.fitters.base import WHOLE, Diagnostics, Fit, Fitter, Request, Status
 from sbccli.stats.predictives import Predictive
 from sbccli.stats.thinning import kept_rows
@@ -42,14 +42,7 @@ class PythonFitter(Fitter):
     expected: Outline | None = None
 
     def load(self) -> Callable[..., Any]:
-        module, name = load_module(self.function.file), self.function.name
-        if not callable(getattr(module, name, None)):
-            defined = [known for known, value in vars(module).items() if callable(value)]
-            raise self.function.where.error(
-                f"{self.function.file.shown} has no function `{name}`",
-                suggest(name, defined, f"define `{name}(rng, data) -> dict`"),
-            )
-        return getattr(module, name)
+        return load_function(self.function, "rng, data")
 
     @cached_property
     def _keywords(self) -> dict[str, int]:

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from sbccli.analysis.advice import by_text, obstacles
+from sbccli.analysis.advice import by_text, obstacles, supported_arms
 from sbccli.analysis.assessment import Assessment, Verdict, arm_label
 from sbccli.analysis.calibration import Row
 from sbccli.analysis.health import Health
 from sbccli.engine.record import ArmRecord
 from sbccli.errors import listing
 from sbccli.experiment.selection import JOINT_LOG_LIK
+from sbccli.experiment.spec import DEFAULT
 from sbccli.report.sheets import Sheet, calibration_sheets
 from sbccli.report.wording import MOST_FAILURES_SHOWN, counted, p_text
 from sbccli.stats.power import POWER, Detectable
@@ -31,7 +32,7 @@ def narrate(assessment: Assessment, notes: list[str]) -> Narrative:
     failures = [
         (row_label(assessment, row), row.diagnosis, p_text(row.p_adjusted)) for row in _fairly_ordered(assessment)
     ]
-    advice = [] if assessment.verdict is Verdict.INTERRUPTED else obstacles(assessment)
+    advice = [] if assessment.verdict is Verdict.INTERRUPTED else supported_arms(assessment) + obstacles(assessment)
     if assessment.verdict is Verdict.PASS and assessment.detectable:
         advice.append(_power(assessment.detectable))
     return Narrative(
@@ -130,6 +131,7 @@ def _facts(assessment: Assessment) -> list[tuple[str, str]]:
         facts.extend((name, text) for text in texts)
 
     add("Fits", _fits_fact if len(assessment.health) == 1 else lambda health: fit_fact(health.results.arm))
+    add("Truths", _truths_fact)
     add(JOINT_LOG_LIK, lambda health: log_lik_fact(health.results.arm))
     add("Densities", lambda health: density_fact(health.results.arm) * (health.results.arm.density_check != "differs"))
     if record.accept:
@@ -147,6 +149,18 @@ def _facts(assessment: Assessment) -> list[tuple[str, str]]:
         ("False alarms", f"at most {100 * record.alpha:g}% of runs of a correct model fail, all quantities together")
     )
     return facts
+
+
+def _truths_fact(health: Health) -> str:
+    arm, fits = health.results.arm, health.results.base_fits
+    if not fits:
+        return ""
+    whose = "" if arm.truth_from == DEFAULT else f" of `{arm.truth_from}`"
+    divergent = sum(bool(fit.divergences) for fit in fits)
+    found = [f"R-hat up to {max(rhats):.3f}"] if (rhats := [fit.rhat for fit in fits if fit.rhat > 0]) else []
+    found += [f"{divergent} divergent"] * bool(divergent)
+    found += [f"{count} not converged"] if (count := sum(fit.converged is False for fit in fits)) else []
+    return f"from {counted(len(fits), 'fit')}{whose} to the observed data" + f" ({', '.join(found)})" * bool(found)
 
 
 def _premise(name: str, health: Health) -> str:

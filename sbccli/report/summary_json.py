@@ -72,4 +72,6 @@ def _arm(health: Health) -> dict[str, Any]:
         "joint_log_lik": {"source": arm.log_lik_source, "note": arm.log_lik_note},
         "density_check": {"result": arm.density_check, "note": arm.density_note},
         "premises": arm.premises,
+        "truth_from": arm.truth_from or None,
+        "base_fits": {"count": len(health.results.base_fits), "mixed_poorly": len(health.poor_base_fits)},
     }

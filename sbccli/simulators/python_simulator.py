@@ -1,20 +1,24 @@
 """A simulator written in Python."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.random import Generator
 
-from sbccli.errors import Location, SimulationError
+from sbccli.errors import Location, SimulationError, listing
 from sbccli.experiment.data import Data
 from sbccli.experiment.files import SourceFile
 from sbccli.experiment.user_code import UserCodeError, call, data_for_python, for_python, load_module
 from sbccli.simulators.base import Density, FitView, NoDensityError
 from sbccli.values import Array, Values, as_value, leaves
 
-SIGNATURES = {"prior": "prior(rng, data)", "likelihood": "likelihood(rng, params, data)"}
+SIGNATURES = {
+    "prior": "prior(rng, data)",
+    "likelihood": "likelihood(rng, params, data)",
+    "fresh": "fresh(rng, params, data)",
+}
 
 
 @dataclass(frozen=True)
@@ -22,10 +26,25 @@ class PythonSimulator:
     file: SourceFile
     data: Data
 
-    def __post_init__(self) -> None:
-        for name, signature in SIGNATURES.items():
+    def requiring(self, *functions: str) -> Self:
+        for name in functions:
             if not callable(getattr(load_module(self.file), name, None)):
-                raise Location(self.file.shown).error(f"there is no function `{name}`", f"define `{signature} -> dict`")
+                raise Location(self.file.shown).error(
+                    f"there is no function `{name}`", f"define `{SIGNATURES[name]} -> dict`"
+                )
+        return self
+
+    def at_truth(
+        self, rng: Generator, truth: Values, offered: Collection[str], fresh: Collection[str]
+    ) -> tuple[Values, Collection[str]]:
+        """In place of `prior`, whose draws of anything else would not belong to this truth."""
+        params = {name: value for name, value in truth.items() if name in offered}
+        new = self._draw("fresh", rng, for_python(params), data_for_python(self.data)) if fresh else {}
+        if new.keys() != set(fresh):
+            raise Location(self.file.shown).error(
+                f"`fresh` returns {listing(new)}, but `pool.fresh` has {listing(fresh)}", "make them agree"
+            )
+        return params | new, fresh
 
     def prior(self, rng: Generator) -> Values:
         return self._draw("prior", rng, data_for_python(self.data))

@@ -11,7 +11,7 @@ from sbccli.experiment.data import Data
 from sbccli.simulators.base import Density, FitView, NoDensityError
 from sbccli.simulators.yaml_simulator import YamlSimulator
 from sbccli.stan.process import TimeLimitError, stan_reasons
-from sbccli.stan.program import Program, StanError, as_declared
+from sbccli.stan.program import Declaration, Program, StanError, as_declared
 from sbccli.values import Values, leaves
 
 
@@ -39,7 +39,10 @@ class StanSimulator:
         return self.first_half.prior(rng)
 
     def likelihood(self, rng: Generator, params: Values) -> Values:
-        interface, name = self.program.interface, self.program.name
+        return self._generated(rng, params, self.program.interface.transformed | self.program.interface.generated)
+
+    def _generated(self, rng: Generator, params: Values, declared: dict[str, Declaration]) -> Values:
+        name = self.program.name
         # A new seed for each dataset: chain ids do not reach the draws of `transformed data`.
         seed, deadline = int(rng.integers(2**31)), time.monotonic() + self.timeout
         try:
@@ -49,7 +52,6 @@ class StanSimulator:
             raise SimulationError(f"{name}: {error}") from None
         except TimeLimitError:
             raise SimulationError(f"{name} did not end within the timeout of {self.timeout:g} s") from None
-        declared = interface.transformed | interface.generated
         values = {key: reported.get(key, np.zeros((0,) * max(1, kind["dimensions"]))) for key, kind in declared.items()}
         lost = [key for key, value in values.items() if any(np.isnan(leaf).any() for _, leaf in leaves(key, value))]
         if lost:
@@ -62,3 +64,27 @@ class StanSimulator:
 
     def log_joint(self, view: FitView) -> Density:
         raise NoDensityError("a Stan simulator has no density")
+
+
+@dataclass(frozen=True)
+class ModelReplicates(StanSimulator):
+    """The model as its own likelihood half, through generated quantities such as `y_rep`."""
+
+    replicates: dict[str, str]
+
+    def __post_init__(self) -> None:
+        generated = self.program.interface.generated
+        for name in self.replicates.values():
+            if name not in generated:
+                raise self.first_half.spec.where.error(
+                    f"{self.program.name} has no `{name}` in its generated quantities",
+                    suggest(name, generated, "draw it there, or write a `likelihood` instead"),
+                )
+
+    def likelihood(self, rng: Generator, params: Values) -> Values:
+        declared = {name: self.program.interface.generated[name] for name in self.replicates.values()}
+        drawn = self._generated(rng, params, declared)
+        return {outcome: drawn[name] for outcome, name in self.replicates.items()}
+
+    def log_likelihood(self, view: FitView) -> Density:
+        raise NoDensityError("the replicates are the model's own")

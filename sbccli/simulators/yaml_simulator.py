@@ -27,12 +27,12 @@ class YamlSimulator:
         self.data = batch_of_one({name: value for name, value in data.values.items() if name in read})
 
     def prior(self, rng: Generator) -> Values:
-        return self._draw((*self.spec.covariates, *self.spec.prior), rng, {})
+        return self.draw((*self.spec.covariates, *self.spec.prior), rng, {})
 
     def likelihood(self, rng: Generator, params: Values) -> Values:
-        return self._draw(self.spec.likelihood, rng, params)
+        return self.draw(self.spec.likelihood, rng, params)
 
-    def _draw(self, entries: Iterable[Entry], rng: Generator, earlier: Values) -> Values:
+    def draw(self, entries: Iterable[Entry], rng: Generator, earlier: Values) -> Values:
         scope, drawn = self.data | batch_of_one(earlier), {}
         for entry in entries:
             value = scope[entry.name] = entry.draw(rng, scope)

@@ -23,6 +23,7 @@ from sbccli.values import Value, Values, as_value
 
 Declaration = Mapping[str, Any]
 """As `stanc --info` gives it: `type` (a name, or a list of declarations for a tuple) and `dimensions`."""
+SOLVERS = ("ode_", "dae", "integrate_", "algebra_solver", "solve_", "laplace_marginal")
 NEARLY_FULL = 2**20
 # NUTS allocates and frees vectors at every step. By default glibc keeps handing that memory back to the kernel, which
 # takes a third of the time of a model with 1,000 parameters. Other C libraries ignore the setting.
@@ -43,10 +44,18 @@ class Interface:
     parameters: dict[str, Declaration]
     transformed: dict[str, Declaration]
     generated: dict[str, Declaration]
+    has_solver: bool
+    """Such results depend, within the solver's tolerance, on whether gradients are taken along."""
 
     @classmethod
     def from_stanc(cls, info: Mapping[str, Any]) -> "Interface":
-        return cls(info["inputs"], info["parameters"], info["transformed parameters"], info["generated quantities"])
+        return cls(
+            info["inputs"],
+            info["parameters"],
+            info["transformed parameters"],
+            info["generated quantities"],
+            has_solver=any(name.startswith(SOLVERS) for name in info["functions"]),
+        )
 
     @property
     def outputs(self) -> dict[str, Declaration]:

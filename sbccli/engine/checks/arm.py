@@ -7,13 +7,16 @@ import numpy as np
 from sbccli.engine.checks.quantities import Catalogue
 from sbccli.engine.joint_log_lik import FromSimulator
 from sbccli.engine.record import ArmRecord
-from sbccli.engine.simulation import Job
+from sbccli.engine.simulation import Job, Source
 from sbccli.errors import InputError, SimulationError, suggest
 from sbccli.experiment.data import Data
 from sbccli.experiment.selection import JOINT_LOG_LIK
 from sbccli.experiment.spec import Experiment
-from sbccli.simulators.base import FitView, NoDensityError, Simulator
+from sbccli.simulators.base import FitView, NoDensityError
 from sbccli.values import Values, after_truth
+
+# Raise this when a change to sbc changes the fits that the same datasets and settings give, so that results never mix.
+FIT_REVISION = 1
 
 
 @dataclass(frozen=True)
@@ -28,23 +31,23 @@ class CheckedArm:
 
 
 def simulators_log_lik(
-    experiment: Experiment, simulator: Simulator, view: FitView, simulated: Values, data: Data
+    experiment: Experiment, source: Source, view: FitView, simulated: Values, data: Data
 ) -> tuple[FromSimulator | None, str]:
     """The simulator's density and a phrase that names it, or why there is none."""
     try:
         if not view.reported:
             raise NoDensityError("the fit reports nothing that the simulator defines")
-        density = simulator.log_likelihood(view)
+        log_lik = source.log_likelihood(view, simulated)
         try:
-            at_truth = {name: after_truth(simulated[name]) for name in view.reported}
-            if np.isnan(density({name: simulated[name] for name in view.received}, at_truth)).any():
+            at_truth = {name: after_truth(simulated[name]) for name in log_lik.reads}
+            if np.isnan(log_lik.density({name: simulated[name] for name in log_lik.view.received}, at_truth)).any():
                 raise SimulationError(
                     f"{experiment.places['simulator']}: the log-likelihood is NaN at a simulated truth"
                 )
         except SimulationError as error:
             if experiment.selection.wants(JOINT_LOG_LIK):
                 raise InputError(str(error)) from None
-        return FromSimulator(density, view), "the simulator's density"
+        return log_lik, "the simulator's density"
     except NoDensityError as error:
         if error.unknown is not None and error.unknown not in simulated and experiment.selection.wants(JOINT_LOG_LIK):
             raise experiment.places["simulator"].error(

@@ -2,12 +2,14 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from sbccli.engine.checks.probes import Probes
 from sbccli.engine.datasets import Dataset
+from sbccli.engine.replicates import ReplicateSource
+from sbccli.engine.simulation import Source
 from sbccli.errors import InputError, listing, nearest, suggest
 from sbccli.experiment.data import Data
 from sbccli.experiment.spec import Experiment
@@ -45,10 +47,12 @@ class Bench:
             raise SlowProbeError("one evaluation of the model did not end in time") from None
 
 
-def example_output(bench: Bench, probes: Probes, warnings: list[str]) -> tuple[Dataset, Values | None]:
+def example_output(
+    bench: Bench, datasets: Sequence[Dataset], warnings: list[str], giver: str | None
+) -> tuple[Dataset, Values | None]:
     """What the model reports for some dataset; None if it never gets that far, which the fits will then show."""
     faults, first_error = [], ""
-    for dataset in probes.first(DATASETS_TO_START):
+    for dataset in datasets:
         for start in (None, dataset.values):
             try:
                 with bench.session(dataset) as session:
@@ -58,20 +62,20 @@ def example_output(bench: Bench, probes: Probes, warnings: list[str]) -> tuple[D
             except StanError as error:
                 if error.crashed:
                     raise
-                if _DATA_FAULT.search(str(error)):
-                    faults.append(_data_error(str(error), bench, dataset))
+                if fault := data_error(str(error), bench, dataset, giver):
+                    faults.append(fault)
                     break
-                if mismatch := _SHAPE_MISMATCH.search(str(error)):
-                    raise _shape_error(bench.program, *_shapes(mismatch)) from None
+                if mismatch := shape_mismatch(str(error)):
+                    raise _shape_error(bench.program, *mismatch) from None
                 first_error = first_error or str(error)
                 if isinstance(error, SlowProbeError):
                     return dataset, None
-    if len(faults) == DATASETS_TO_START:
+    if len(faults) == len(datasets):
         raise faults[0]
     warnings.append(
         f"{bench.program.name} cannot be evaluated on the first datasets, so expect fits to fail: {first_error}"
     )
-    return probes.first(1)[0], None
+    return datasets[0], None
 
 
 def _check_restart(session: Session, output: Values) -> None:
@@ -84,25 +88,33 @@ def _check_restart(session: Session, output: Values) -> None:
         raise StanError(str(error), crashed=True) from None
 
 
-def _shapes(mismatch: re.Match[str]) -> tuple[str, tuple[int, ...], tuple[int, ...]]:
+def shape_mismatch(message: str) -> tuple[str, tuple[int, ...], tuple[int, ...]] | None:
+    """The name, the declared shape and the one found, if that is Stan's complaint."""
+    if not (mismatch := _SHAPE_MISMATCH.search(message)):
+        return None
     declared, found = (tuple(int(size) for size in sizes.split(",") if size) for sizes in mismatch.groups()[1:])
     return mismatch[1], declared, found
 
 
-def _data_error(message: str, bench: Bench, dataset: Dataset) -> InputError:
+def data_error(message: str, bench: Bench, dataset: Dataset, giver: str | None) -> InputError | None:
+    """`giver` made the dataset; None for the observed data."""
+    if not _DATA_FAULT.search(message):
+        return None
     where, model = bench.program.source.where, bench.program.name
-    if missing := re.search(r"variable does not exist;.*variable name=(\w+)", message):
+    # Stan takes a missing vector for one without dimensions.
+    missing = re.search(r"variable name=(\w+)", message)
+    if missing and missing[1] not in bench.data.values | dataset.values:
         unused = (bench.data.values | dataset.values).keys() - bench.program.interface.inputs.keys()
         return where.error(
-            f"{model} needs the data `{missing[1]}`, which neither `data` nor the simulator defines",
-            suggest(missing[1], unused, "add it to one of them"),
+            f"{model} needs the data `{missing[1]}`, which "
+            + (f"neither `data` nor {giver} defines" if giver else "the observed `data` lack"),
+            suggest(missing[1], unused, "add it to one of them" if giver else "add it there"),
         )
-    if mismatch := _SHAPE_MISMATCH.search(message):
-        name, declared, found = _shapes(mismatch)
-        giver = "the simulator" if name in dataset.values else "`data`"
+    if mismatch := shape_mismatch(message):
+        name, declared, found = mismatch
         return where.error(
             f"{model} declares the data `{name}` with {describe_shape(declared)}, "
-            f"but {giver} gives {describe_shape(found)}",
+            f"but {giver if name in dataset.values else '`data`'} gives {describe_shape(found)}",
             f"in a YAML simulator, the size goes on the left, as in `{name}[N]:`"
             if name in dataset.values and not found
             else "",
@@ -117,7 +129,9 @@ def _shape_error(program: Program, name: str, reported: tuple[int, ...], true: t
     )
 
 
-def check_truths(experiment: Experiment, program: Program, simulated: Values, output: Values | None) -> frozenset[str]:
+def check_truths(
+    experiment: Experiment, program: Program, simulated: Values, output: Values | None, source: Source
+) -> frozenset[str]:
     """Returns the names that both sides define with one shape."""
     interface, matched = program.interface, set()
     for name in interface.outputs:
@@ -134,6 +148,11 @@ def check_truths(experiment: Experiment, program: Program, simulated: Values, ou
             if not fault:
                 matched.add(name)
         elif name in interface.parameters and is_wanted:
+            if isinstance(source, ReplicateSource):
+                raise program.source.where.error(
+                    f"{program.name} has the parameter `{name}`, which {source.giver} does not",
+                    f"compute it in that model's transformed parameters, or list `{name}` under `exclude`",
+                )
             spare = [other for other in simulated if other not in interface.outputs and other not in interface.inputs]
             close = nearest(name, spare)
             raise experiment.places["simulator"].error(

@@ -19,7 +19,9 @@ def shared_reads(experiment: Experiment, scenario: Scenario, probes: Probes) -> 
     names = {name for expression in expressions for name in expression.names}
     names |= {name for entry in scenario.simulator.entries for name in entry.names}
     simulator = probes.source.simulator
-    return names | (simulator.program.interface.inputs.keys() if isinstance(simulator, StanSimulator) else set())
+    if scenario.simulator.stan and isinstance(simulator, StanSimulator):
+        names |= simulator.program.interface.inputs.keys()
+    return names
 
 
 def check_arm_data(arm: Arm, shared: Collection[str], probes: Probes) -> None:
@@ -60,7 +62,9 @@ def unread_arm_data(arm: Arm, reads: Collection[str]) -> list[InputError]:
 def unread_scenario_data(experiment: Experiment, reads: Collection[str]) -> list[InputError]:
     """`reads` holds what any scenario reads, since an axis may matter in only some of them."""
     # What a Python simulator reads is not known, so only a near miss speaks.
-    is_opaque = any(scenario.simulator.python for scenario in experiment.scenarios)
+    is_opaque = any(
+        scenario.simulator.python or (scenario.pool and scenario.pool.python) for scenario in experiment.scenarios
+    )
     overrides = {name: where for scenario in experiment.scenarios for name, where in scenario.data.overrides.items()}
     return [
         where.error("nothing reads this, so it would change nothing", suggest(name, reads))

@@ -73,7 +73,8 @@ def refuse_fixed_truths(experiment: Experiment, stuck: Collection[str]) -> None:
             f"the truth of {listing(sorted(stuck))} never moves: the simulator only repeats it, and even an exact "
             "posterior is not calibrated for a fixed truth",
             "draw it from the model's prior (in Python: from `rng`, with no seed of your own); "
-            "if it is unbounded and has a flat prior, list it under `flat_prior`",
+            "if it is unbounded and has a flat prior, list it under `flat_prior`. For any other improper prior, or "
+            "to check the fit on data that you have, use `mode: posterior`",
         )
 
 

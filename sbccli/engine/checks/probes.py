@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from sbccli.engine.datasets import Dataset, DatasetSource
 from sbccli.engine.seeds import stream
+from sbccli.engine.simulation import Source
 from sbccli.errors import InputError, Location, SimulationError
 from sbccli.values import Values, same_value
 
@@ -18,7 +19,7 @@ TRIES_TO_DIFFER = 30
 class Probes:
     """The run's first datasets, drawn as they are asked for."""
 
-    def __init__(self, source: DatasetSource) -> None:
+    def __init__(self, source: Source) -> None:
         self.source = source
         self.drawn: list[Dataset] = []
         self.failures: list[SimulationError] = []
@@ -56,12 +57,12 @@ def halves(source: DatasetSource) -> Iterator[tuple[Values, Values]]:
 def check_use_of_rng(source: DatasetSource, where: Location) -> None:
     """Python code can draw from generators that the run does not control."""
     samples = [params for params, _ in itertools.islice(halves(source), 3)]
-    _check_function("prior", [source.simulator.prior], where, must_vary=False)
+    check_function("prior", [source.simulator.prior], where, must_vary=False)
     calls = [partial(source.simulator.likelihood, params=params) for params in samples]
-    _check_function("likelihood", calls, where, must_vary=True)
+    check_function("likelihood", calls, where, must_vary=True)
 
 
-def _check_function(
+def check_function(
     name: str, calls: Sequence[Callable[[Generator], Values]], where: Location, *, must_vary: bool
 ) -> None:
     firsts: dict[int, Values] = {}

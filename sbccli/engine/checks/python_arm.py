@@ -4,16 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from sbccli.engine.checks.arm import CheckedArm, simulators_log_lik
+from sbccli.engine.checks.arm import FIT_REVISION, CheckedArm, simulators_log_lik
 from sbccli.engine.checks.model import fixed_truths
+from sbccli.engine.checks.pool import check_pool_grows, check_pool_uses_both, unstacked
 from sbccli.engine.checks.premises import check_accept, refuse_fixed_truths, require_fixed
+from sbccli.engine.checks.prior_source import CheckedSource
 from sbccli.engine.checks.probes import Probes, halves
 from sbccli.engine.checks.quantities import all_cells, catalogue
 from sbccli.engine.checks.trial import try_fitter
+from sbccli.engine.checks.workshop import Workshop
 from sbccli.engine.codec import fingerprint
-from sbccli.engine.executor import Executor
 from sbccli.engine.record import ArmRecord
-from sbccli.engine.simulation import Job, Reading
+from sbccli.engine.replicates import ReplicateSource
+from sbccli.engine.simulation import Job, Reading, Source
 from sbccli.errors import listing, suggest
 from sbccli.experiment.spec import Arm, Experiment, PythonFunction, Scenario, SimulatorSpec
 from sbccli.fitters.base import joint_draws
@@ -23,46 +26,59 @@ from sbccli.stats.predictives import Predictive, Rank
 from sbccli.values import Value, Values, describe_shape, is_plain
 
 
-def check_python_arm(
-    experiment: Experiment, scenario: Scenario, arm: Arm, probes: Probes, context: str, executor: Executor
-) -> CheckedArm:
+def check_python_arm(shop: Workshop, scenario: Scenario, arm: Arm, checked: CheckedSource, context: str) -> CheckedArm:
     """`context` is the fingerprint of all else that the fits depend on."""
-    source, spec, function = probes.source, scenario.simulator, arm.fit.python
+    experiment, probes, function = shop.experiment, checked.probes, arm.fit.python
+    source, spec, labels = probes.source, scenario.simulator, arm.data.labels
     assert function
-    params, observations = next(halves(source))
-    covariates = {entry.name for entry in spec.covariates} | (
-        params.keys() & arm.data.values.keys() if spec.python else set()
-    )
-    given = [name for name in params | observations if name in observations or name in covariates]
-    given = [name for name in given if not name.startswith("_")]
-    if not observations.keys() & given:
-        raise spec.where.error(f"nothing that the likelihood simulates reaches {function}", "remove a leading `_`")
+    if isinstance(source, ReplicateSource):
+        given = outcomes = list(source.pool(checked.replicates[0].data))
+        hidden = {*given, *source.parameters, *source.recomputed}
+    else:
+        params, observations = next(halves(source))
+        given, outcomes = _handed(spec, arm, function, params, observations), list(observations)
+        hidden = set(params | observations)
     # Fixed data must not stand in for a truth, or for what is hidden.
-    fixed = [name for name in arm.data.values if name not in params | observations]
-    labels = {name: other.raw for name, other in arm.data.others.items()}
+    fixed = [name for name in arm.data.values if name not in hidden]
     fitter = PythonFitter(function, arm.fit.draws, arm.fit.timeout, labels)
     job = Job(
         source, arm.name, fitter, arm.fit.timeout, arm.fit.draws, arm.data.values, (*fixed, *given), frozenset(), {}
     )
     requests = (job.request(dataset, sim) for sim, dataset in enumerate(probes, 1))
-    number, trial = try_fitter(fitter, requests, executor, experiment.file.path.parent)
+    left = unstacked(source.pool) if isinstance(source, ReplicateSource) else []
+    hint = f"if {listing(left)} has a value for each row, list it under `pool.stack`" * bool(left)
+    number, trial = try_fitter(fitter, requests, shop.worker_for(function), experiment.file.path.parent, hint)
     simulated = probes.first(number + 1)[number].values
 
-    if spec.stan:
-        # A Stan simulator does not tell its truths from its data.
-        returned = {name for posterior in trial.fit.posteriors.values() for name in posterior}
-        given = [name for name in given if name not in returned]
-    received = frozenset(given) - _unseen(spec, trial.reads)
-    check_accept(experiment, source.data, params, observations, received)
+    warnings = [f"{function} reads none of the simulated data"] * (not trial.reads & set(outcomes))
+    if isinstance(source, ReplicateSource):
+        check_pool_uses_both(source.pool, checked.replicates[0], trial.reads, trial.reads)
+        check_pool_grows(source.pool, checked.replicates[0])
+        if left := [name for name in left if name in trial.reads]:
+            warnings.append(
+                f"{function} reads {listing(left)}, which is as long as what is stacked, but is left unstacked"
+            )
+        received, premises = frozenset(given), {"pooling": "unverified", "fresh_groups": "verified"}
+    else:
+        if spec.stan:
+            # A Stan simulator does not tell its truths from its data.
+            returned = {name for posterior in trial.fit.posteriors.values() for name in posterior}
+            given = [name for name in given if name not in returned]
+        received = frozenset(given) - _unseen(spec, trial.reads)
+        check_accept(experiment, source.data, params, observations, received)
+        premises = {"flat_prior": "unverified"} if experiment.flat_prior else {}
     readings, records, catalogues, matched = {}, [], [], set()
     for part, posterior in trial.fit.posteriors.items():
         posterior = {name: value for name, value in posterior.items() if name not in (*fixed, *given)}
-        truths = _truths(experiment, function, posterior, simulated)
+        truths = _truths(experiment, function, posterior, simulated, source)
         matched |= truths.keys() & simulated.keys()
-        _check_truths_move(experiment, posterior, {name: truths[name] for name in truths if name in simulated}, probes)
+        if not scenario.pool:
+            _check_truths_move(
+                experiment, posterior, {name: truths[name] for name in truths if name in simulated}, probes
+            )
         formulas = {name: value.kind for name, value in posterior.items() if isinstance(value, Predictive)}
         view = FitView(received, frozenset(truths.keys() & joint_draws(posterior, 1, 0).keys()), frozenset())
-        log_lik, note = simulators_log_lik(experiment, source.simulator, view, simulated, arm.data)
+        log_lik, note = simulators_log_lik(experiment, source, view, simulated, arm.data)
         if not log_lik and formulas.keys() - view.reported:
             note = f"{function} gives {listing(formulas)} as predictives, not as joint draws"
         drawn = replace(view, reported=view.reported - formulas.keys())
@@ -82,13 +98,13 @@ def check_python_arm(
                 optimisation="",
                 simulated_data=given,
                 fixed_data=[name for name in (*fixed, *labels) if name in trial.reads],
-                warnings=[] if trial.reads & observations.keys() else [f"{function} reads none of the simulated data"],
+                warnings=warnings,
                 quantities=found.scored(experiment),
                 log_lik_source="simulator" if log_lik else "none",
                 log_lik_note=note,
                 density_check="skipped",
                 density_note="a Python fitter has no density",
-                premises={"flat_prior": "unverified"} if experiment.flat_prior else {},
+                premises=premises,
                 part=part,
                 kinds=formulas,
                 derived_left_out=list(found.derived_faults),
@@ -100,12 +116,21 @@ def check_python_arm(
         job,
         fitter=replace(fitter, expected=outline(trial.fit)),
         inputs=(*fixed, *given),
-        simulated=frozenset({*given, *matched}),
+        simulated=frozenset(matched if scenario.pool else {*given, *matched}),
         readings=readings,
         modules=trial.modules,
-        fingerprint=fingerprint(context, arm.name, code, trial.versions, arm.fit.draws, kept),
+        fingerprint=fingerprint(FIT_REVISION, context, arm.name, code, trial.versions, arm.fit.draws, kept),
     )
     return CheckedArm(job, records, catalogues, trial.reads, trial.versions)
+
+
+def _handed(spec: SimulatorSpec, arm: Arm, function: PythonFunction, params: Values, observations: Values) -> list[str]:
+    """A Python `prior` does not tell its covariates from its truths, unless they replace fixed data."""
+    covariates = params.keys() & arm.data.values.keys() if spec.python else {entry.name for entry in spec.covariates}
+    names = [name for name in params if name in covariates] + list(observations)
+    if all(name.startswith("_") for name in observations):
+        raise spec.where.error(f"nothing that the likelihood simulates reaches {function}", "remove a leading `_`")
+    return [name for name in names if not name.startswith("_")]
 
 
 def _unseen(spec: SimulatorSpec, reads: frozenset[str]) -> set[str]:
@@ -132,7 +157,9 @@ def _cells(posterior: Values) -> list[str]:
     return [*posterior, *all_cells({name: np.zeros(_shape(value)) for name, value in posterior.items()})]
 
 
-def _truths(experiment: Experiment, function: PythonFunction, posterior: Values, simulated: Values) -> Values:
+def _truths(
+    experiment: Experiment, function: PythonFunction, posterior: Values, simulated: Values, source: Source
+) -> Values:
     truths = {}
     for name, value in posterior.items():
         shape, truth = _shape(value), simulated.get(name)
@@ -143,8 +170,14 @@ def _truths(experiment: Experiment, function: PythonFunction, posterior: Values,
         elif any(map(experiment.selection.wants, all_cells({name: np.zeros(shape)}))):
             if truth is None:
                 raise function.where.error(
-                    f"{function} returns `{name}`, but the simulator defines only {listing(simulated, 20)}",
+                    f"{function} returns `{name}`, but {source.giver} defines only {listing(simulated, 20)}",
                     suggest(name, simulated.keys() - posterior.keys(), f"define `{name}`, or list it under `exclude`"),
+                )
+            if isinstance(source, ReplicateSource):
+                raise source.pool.spec.where.error(
+                    f"the parameter `{name}` changes shape: {function} gives it {describe_shape(shape)} on the pooled "
+                    "data, unlike its truth",
+                    "if it holds the effects of new groups, give both `pool.fresh` and `pool.groups`",
                 )
             true = describe_shape(truth.shape) if is_plain(truth) else "a tuple"
             raise function.where.error(

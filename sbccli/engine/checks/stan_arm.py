@@ -1,53 +1,71 @@
 """All the checks of an arm that Stan fits, ending in the job that workers run."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-from sbccli.engine.checks.arm import CheckedArm, simulators_log_lik
+from sbccli.engine.checks.arm import FIT_REVISION, CheckedArm, simulators_log_lik
 from sbccli.engine.checks.densities import Comparison, compare_densities
-from sbccli.engine.checks.model import Bench, check_truths, example_output
+from sbccli.engine.checks.groups import fresh_axes
+from sbccli.engine.checks.model import DATASETS_TO_START, Bench, check_truths, example_output
+from sbccli.engine.checks.pool import check_pool_grows, check_pool_uses_both
+from sbccli.engine.checks.pooling_guard import PoolingGuard
+from sbccli.engine.checks.posterior_source import named_variables
 from sbccli.engine.checks.premises import check_accept, check_truths_move, flat_prior_premise
+from sbccli.engine.checks.prior_source import CheckedSource
 from sbccli.engine.checks.probes import Probes, halves
 from sbccli.engine.checks.quantities import all_cells, catalogue
 from sbccli.engine.checks.settings import check_fit_settings
+from sbccli.engine.checks.suppliers import observed_fit
 from sbccli.engine.checks.wiring import check_wiring
+from sbccli.engine.checks.workshop import Workshop
 from sbccli.engine.codec import fingerprint
-from sbccli.engine.datasets import Dataset
+from sbccli.engine.datasets import Dataset, DatasetSource
 from sbccli.engine.joint_log_lik import FromModel, LogLikSource
 from sbccli.engine.record import ArmRecord
-from sbccli.engine.simulation import Job, Reading
+from sbccli.engine.replicates import Replicate, ReplicateSource
+from sbccli.engine.simulation import Job, Reading, Source
 from sbccli.errors import listing, suggest
 from sbccli.experiment.selection import JOINT_LOG_LIK
 from sbccli.experiment.spec import Arm, Experiment, Scenario
 from sbccli.fitters.base import WHOLE
-from sbccli.fitters.nuts import Nuts
-from sbccli.fitters.stan_fitter import Approximation
-from sbccli.simulators.base import FitView, NoDensityError, Simulator
+from sbccli.fitters.nuts import stan_fitter
+from sbccli.simulators.base import FitView, NoDensityError
 from sbccli.stan.program import Program
 
 TRUTHS_COMPARED = 4
 
 
 def check_stan_arm(
-    experiment: Experiment, scenario: Scenario, arm: Arm, program: Program, probes: Probes, context: str
+    shop: Workshop, scenario: Scenario, arm: Arm, checked: CheckedSource, context: str, optimise: bool
 ) -> CheckedArm:
     """`context` is the fingerprint of all else that the fits depend on. Raises StanError if the executable crashes."""
-    source, interface = probes.source, program.interface
-    params, observations = next(halves(source))
-    warnings = check_wiring(scenario, arm, program, params, observations)
-    check_accept(experiment, source.data, params, observations, interface.inputs)
+    assert arm.model
+    experiment, probes, source = shop.experiment, checked.probes, checked.probes.source
+    model = shop.compile(arm.model, optimise=optimise)
+    program = shop.compile(arm.refit_model, optimise=optimise) if arm.refit_model else model
+    interface, bench, warnings = program.interface, Bench(program, arm.data, arm.fit.timeout), []
+    if isinstance(source, ReplicateSource):
+        premises, comparison = _guards(shop, scenario, arm, model, bench, source, checked.replicates)
+    else:
+        params, observations = next(halves(source))
+        warnings = check_wiring(scenario, arm, program, params, observations)
+        check_accept(experiment, source.data, params, observations, interface.inputs)
 
-    bench = Bench(program, arm.data, arm.fit.timeout)
-    dataset, output = example_output(bench, probes, warnings)
+    dataset, output = example_output(bench, probes.first(DATASETS_TO_START), warnings, "the simulator")
     simulated = dataset.values
-    reported = check_truths(experiment, program, simulated, output)
+    unnamed = interface.generated.keys() - named_variables(experiment) if scenario.pool else set()
+    truths = {name: value for name, value in simulated.items() if name not in unnamed}
+    reported = check_truths(experiment, program, truths, output, source)
     empty = {name for name in interface.parameters if output is not None and name not in output}
     view = FitView(
         frozenset(simulated.keys() & interface.inputs), reported, frozenset(interface.parameters.keys() - empty)
     )
-    check_truths_move(experiment, bench, view, probes)
+    if isinstance(source, DatasetSource):
+        check_truths_move(experiment, bench, view, probes)
+        comparison = _compare(experiment, bench, view, probes)
+        premises = flat_prior_premise(experiment, program.name, comparison)
     check_fit_settings(arm.fit, bench, dataset, arm.where)
-    comparison = _compare(experiment, bench, view, probes)
-    log_lik, log_lik_note = _log_lik_source(experiment, bench, source.simulator, view, dataset)
+    log_lik, log_lik_note = _log_lik_source(experiment, bench, source, view, dataset)
 
     found = catalogue(
         experiment,
@@ -64,15 +82,22 @@ def check_stan_arm(
     job = Job(
         source,
         arm.name,
-        (Nuts if arm.fit.method == "nuts" else Approximation)(program, arm.fit),
+        stan_fitter(program, arm.fit),
         arm.fit.timeout,
         arm.fit.draws,
         arm.data.values,
         inputs=tuple(interface.inputs),
-        simulated=view.received | view.reported,
+        simulated=view.reported if scenario.pool else view.received | view.reported,
         readings={WHOLE: Reading(frozenset(stored), log_lik)},
         fingerprint=fingerprint(
-            context, arm.name, program.digest, program.optimisation, arm.fit.settings, log_lik_source, summed
+            fingerprint(FIT_REVISION, context, shop.versions["cmdstan"]),
+            arm.name,
+            program.digest,
+            program.optimisation,
+            arm.fit.settings,
+            log_lik_source,
+            summed,
+            *sorted(reported & interface.generated.keys() if scenario.pool else ()),
         ),
     )
     record = ArmRecord(
@@ -91,10 +116,43 @@ def check_stan_arm(
         log_lik_note=log_lik_note,
         density_check=comparison.result,
         density_note=comparison.note,
-        premises=flat_prior_premise(experiment, program.name, comparison),
+        premises=premises,
         derived_left_out=list(found.derived_faults),
     )
-    return CheckedArm(job, [record], [found], frozenset(interface.inputs))
+    return CheckedArm(job, [record], [found], frozenset(interface.inputs | model.interface.inputs))
+
+
+def _guards(
+    shop: Workshop,
+    scenario: Scenario,
+    arm: Arm,
+    model: Program,
+    after: Bench,
+    source: ReplicateSource,
+    replicates: Sequence[Replicate],
+) -> tuple[dict[str, str], Comparison]:
+    before, parameters, first = replace(after, program=model), model.interface.parameters, replicates[0]
+    base = observed_fit(shop, scenario, arm, model)
+    arm.data.require_numbers(after.program.interface.inputs)
+    if not first.data.keys() & set(first.simulated) & model.interface.inputs.keys():
+        raise scenario.simulator.where.error(
+            f"nothing that the likelihood simulates ({listing(first.simulated)}) is data of {model.name}",
+            "give the simulated data the names of the model's `data` block",
+        )
+    check_pool_uses_both(source.pool, first, model.interface.inputs, after.program.interface.inputs)
+    # Another parameterisation's effects grow with the fresh ones.
+    may_grow = first.fresh.keys() | (parameters.keys() - set(source.parameters) if first.fresh else set())
+    axes = fresh_axes(source, before, after, first, may_grow)
+    draws = source.first_block if parameters.keys() <= source.first_block.keys() else base(1)[1]
+    if draws is None:
+        check_pool_grows(source.pool, first)
+        pooling, comparison = "unverified", Comparison("skipped", f"{model.name} gave no fit to the observed data")
+    else:
+        draws = {name: value for name, value in draws.items() if name in model.interface.outputs}
+        pooling, comparison = PoolingGuard(source, before, after, replicates, draws, axes).check(
+            shop.experiment.log_lik
+        )
+    return {"pooling": pooling, "fresh_groups": "verified"}, comparison
 
 
 def _compare(experiment: Experiment, bench: Bench, view: FitView, probes: Probes) -> Comparison:
@@ -113,7 +171,7 @@ def _compare(experiment: Experiment, bench: Bench, view: FitView, probes: Probes
 
 
 def _log_lik_source(
-    experiment: Experiment, bench: Bench, simulator: Simulator, view: FitView, dataset: Dataset
+    experiment: Experiment, bench: Bench, source: Source, view: FitView, dataset: Dataset
 ) -> tuple[LogLikSource | None, str]:
     """The source, and a phrase that names it or says why there is none."""
     program, variable, simulated = bench.program, experiment.log_lik, dataset.values
@@ -123,7 +181,7 @@ def _log_lik_source(
         )
     if JOINT_LOG_LIK in view.reported:
         return None, f"{program.name} and the simulator define it themselves"
-    density, reason = simulators_log_lik(experiment, simulator, view, simulated, bench.data)
+    density, reason = simulators_log_lik(experiment, source, view, simulated, bench.data)
     if density:
         return density, reason
     if variable not in program.interface.outputs:

@@ -77,7 +77,9 @@ class _Try:
         return Trial(fit, frozenset(reads), tuple(modules), imported_versions([self.fitter.function.file, *modules]))
 
 
-def try_fitter(fitter: PythonFitter, requests: Iterable[Request], executor: Executor, home: Path) -> tuple[int, Trial]:
+def try_fitter(
+    fitter: PythonFitter, requests: Iterable[Request], executor: Executor, home: Path, hint: str = ""
+) -> tuple[int, Trial]:
     """The first request that it fits, by position. It runs in a worker, where it may hang or crash."""
     work, problems, slow = _Try(fitter, frozenset([home, fitter.function.file.path.parent])), [], 0
     for number, request in zip(range(MOST_TRIES), requests, strict=False):
@@ -93,5 +95,6 @@ def try_fitter(fitter: PythonFitter, requests: Iterable[Request], executor: Exec
         if slow == MOST_SLOW_TRIES:
             break
     raise fitter.function.where.error(
-        f"{fitter.function} gave no fit in {len(problems)} tries: {problems[0]}", "raise `fit.timeout`" * bool(slow)
+        f"{fitter.function} gave no fit in {len(problems)} tries: {problems[0]}",
+        "raise `fit.timeout`" if slow else hint,
     )

@@ -1,0 +1,149 @@
+"""What can be said of a pool without a model: does it take in all of the replicate, and all of the observed data?"""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from sbccli.engine.base_fits import truth_in
+from sbccli.engine.pooling import Pool
+from sbccli.engine.replicates import Replicate, ReplicateSource
+from sbccli.engine.seeds import stream
+from sbccli.errors import InputError, SimulationError, listing, nearest, suggest
+from sbccli.experiment.spec import PoolSpec, Scenario
+from sbccli.values import Values, describe_shape, is_plain, leaves, same_value
+
+REPLICATES, MOST_TRIES = 3, 12
+NOT_AN_UPDATE = "the pooled posterior is not an update of the observed one"
+
+
+def check_pool_names(pool: PoolSpec, scenario: Scenario) -> None:
+    data, where = scenario.data, pool.where
+    counts = [*pool.sizes, *pool.groups.values()]
+    named = [*pool.stacked, *pool.renamed.values(), *pool.groups, *counts]
+    data.require_numbers([*named, *scenario.simulator.replicate])
+    for place, names in ((scenario.simulator.where, scenario.simulator.replicate), (where, named)):
+        for name in names:
+            if name not in data.values:
+                raise place.error(f"`{name}` is not in the observed `data`", suggest(name, data.values, "add it there"))
+    for name in counts:
+        if not is_plain(data.values[name]) or data.values[name].ndim or data.values[name] % 1:
+            raise where.error(f"`{name}` is no count", "write `stack: {N: [y, x]}` and `groups: {labels: count}`")
+    for name in pool.stacked:
+        if isinstance(data.values[name], tuple) or not data.values[name].ndim:
+            raise where.error(f"`{name}` is no array, so it cannot be stacked", "pool it with `as` or `python`")
+    for size, counted in pool.sizes.items():
+        for name in counted:
+            if len(data.values[name]) != data.values[size]:
+                raise where.error(
+                    f"`{size}` is {data.values[size]}, but `{name}` has {describe_shape(data.values[name].shape)}",
+                    "`stack` appends along the first axis; for another, pool with `python`",
+                )
+    for new in pool.renamed.keys() & data.values.keys():
+        raise where.error(f"`as` would replace the observed `{new}`", "write `new_name: observed_name`")
+    for arm in scenario.arms:
+        for name in arm.own_data.keys() & {*named, *pool.renamed}:
+            raise arm.own_data[name].error(f"`{name}` is pooled, and arms share what is pooled", "vary it with `grid`")
+
+
+def trial_replicates(source: ReplicateSource, scenario: Scenario) -> list[Replicate]:
+    found, failures = [], []
+    for sim in range(1, MOST_TRIES + 1):
+        try:
+            replicate = source.replicate(stream(source.seed, "check", sim), truth_in(source.first_block, sim))
+            source.pool(replicate.data)
+        except SimulationError as error:
+            failures.append(error)
+            continue
+        _check_reaches_data(replicate, source, scenario)
+        found.append(replicate)
+        if len(found) == REPLICATES:
+            return found
+    raise InputError(str(failures[0]))
+
+
+def _check_reaches_data(replicate: Replicate, source: ReplicateSource, scenario: Scenario) -> None:
+    spec, observed = scenario.simulator, source.data.values
+    if not replicate.data.keys() & set(replicate.simulated):
+        raise spec.where.error(
+            f"nothing that the likelihood simulates ({listing(replicate.simulated)}) is in the observed `data`",
+            f"give it the name that it has there: {listing(observed)}",
+        )
+    read = {name for entry in spec.entries for name in entry.names}
+    for name in replicate.simulated:
+        # Its observed namesake would be stacked on itself, as if it were a covariate.
+        close = nearest(name, set(source.pool.spec.stacked) - replicate.data.keys() - read)
+        is_idle = name not in observed and name not in read and not name.startswith("_")
+        if is_idle and (close or name in {entry.name for entry in spec.likelihood}):
+            raise spec.where.error(
+                f"nothing uses the simulated `{name}`, which is not in the observed `data`",
+                f"did you mean `{close}`?" if close else f"name it as the data do, or call it `_{name}`",
+            )
+    for name, new in replicate.fresh.items():
+        if not is_plain(new) or not new.ndim or new.shape != source.first_block[name].shape[1:]:
+            raise source.pool.spec.where.error(
+                f"the fresh `{name}` is not an array of the shape that it has in the fit to the observed data",
+                f"in a YAML simulator, the size goes on the left, as in `{name}[J]:`",
+            )
+
+
+def check_pool_uses_both(
+    pool: Pool, replicate: Replicate, reads: Collection[str], refit_reads: Collection[str]
+) -> None:
+    """Nudge each side of each replicated variable that the fit `reads`, and see that the refit's data change."""
+    where, observed = pool.spec.where, pool.data.values
+
+    def seen(nudged: Pool, replicated: Values) -> Values | None:
+        try:
+            whole = nudged.data.values | nudged(replicated)
+        except InputError:
+            return None
+        return {name: value for name, value in whole.items() if name in refit_reads}
+
+    usual = seen(pool, replicate.data)
+    for name, value in replicate.data.items():
+        is_same_covariate = name not in replicate.simulated and same_value(value, observed[name])
+        if name not in reads or not is_plain(value) or not value.size or is_same_covariate:
+            continue
+        if _same(usual, seen(pool, replicate.data | {name: value + 1})):
+            raise where.error(
+                f"the replicate's `{name}` is not pooled, so the refit would see only the observed one",
+                f"use it in {pool.spec.python}"
+                if pool.spec.python
+                else "list it under `stack`, or pass it to a `model` under `as`",
+            )
+        other = replace(pool, data=replace(pool.data, values=observed | {name: observed[name] + 1}))
+        if _same(usual, seen(other, replicate.data)):
+            raise where.error(
+                f"{NOT_AN_UPDATE}: the refit would see the replicate's `{name}`, but not the observed one",
+                "keep both; a refit on the replicate alone is miscalibrated even if it is exact",
+            )
+
+
+def _same(first: Values | None, second: Values | None) -> bool:
+    if first is None or second is None or first.keys() != second.keys():
+        return False
+    return all(same_value(value, second[name]) for name, value in first.items())
+
+
+def check_pool_grows(pool: Pool, replicate: Replicate) -> None:
+    """The least that can be asked where densities cannot be compared. A count that is added up also holds more."""
+    observed, pooled = pool.data.values, pool(replicate.data)
+
+    def size(values: Values) -> int:
+        return sum(leaf.size for name, value in values.items() for _, leaf in leaves(name, value))
+
+    has_count = any(name in observed and name not in replicate.data for name in pooled)
+    if size(observed | pooled) <= max(size(observed), size(observed | replicate.data)) and not has_count:
+        raise pool.spec.where.error(
+            f"{NOT_AN_UPDATE}: the pooled data hold no more than one of their parts", "keep all of both"
+        )
+
+
+def unstacked(pool: Pool) -> list[str]:
+    """Data that are as long as what is stacked, and are not."""
+    observed = pool.data.values
+    lengths = {len(observed[name]) for name in pool.spec.stacked}
+    return [
+        name
+        for name, value in observed.items()
+        if name not in pool.spec.stacked and is_plain(value) and value.ndim and len(value) in lengths
+    ]

@@ -1,0 +1,160 @@
+"""Posterior mode's source of datasets, checked as far as that needs no refit."""
+
+from dataclasses import replace
+from functools import partial
+
+from sbccli.engine.base_fits import truth_in
+from sbccli.engine.checks.groups import check_labels, fresh_axes
+from sbccli.engine.checks.model import Bench
+from sbccli.engine.checks.pool import check_pool_names, check_pool_uses_both, trial_replicates
+from sbccli.engine.checks.prior_source import CheckedSource, simulator_fingerprint
+from sbccli.engine.checks.probes import Probes, check_function
+from sbccli.engine.checks.suppliers import Supplier, suppliers
+from sbccli.engine.checks.workshop import Workshop
+from sbccli.engine.codec import encode, fingerprint
+from sbccli.engine.pooling import Pool
+from sbccli.engine.replicates import AtTruth, ReplicateSource
+from sbccli.engine.simulation import Outcome
+from sbccli.errors import listing, suggest
+from sbccli.experiment.spec import Experiment, PoolSpec, Scenario
+from sbccli.simulators.at_truth import EntriesAtTruth, with_supplied
+from sbccli.simulators.base import Simulator
+from sbccli.simulators.python_simulator import PythonSimulator
+from sbccli.simulators.stan_simulator import ModelReplicates, StanSimulator
+from sbccli.simulators.yaml_simulator import YamlSimulator
+from sbccli.stan.program import Program
+from sbccli.values import variable_of
+
+
+def posterior_sources(shop: Workshop, scenario: Scenario, pool: PoolSpec) -> dict[str, CheckedSource]:
+    """By arm."""
+    check_pool_names(pool, scenario)
+    supplied = suppliers(shop, scenario)
+    distinct = {supplier.name: supplier for supplier in supplied.values()}
+    sources = {name: _source(shop, scenario, pool, supplier) for name, supplier in distinct.items()}
+    return {arm: sources[supplier.name] for arm, supplier in supplied.items()}
+
+
+def named_variables(experiment: Experiment) -> set[str]:
+    """A generated quantity is scored only if it is one of these."""
+    named = {variable_of(pattern) for pattern in experiment.selection.quantities or ()}
+    return named | {name for expression in experiment.derived.values() for name in expression.names}
+
+
+def _source(shop: Workshop, scenario: Scenario, spec: PoolSpec, supplier: Supplier) -> CheckedSource:
+    experiment, arm = shop.experiment, supplier.arm
+    simulator, at_truth, model = _likelihood_half(shop, scenario, spec, supplier)
+    source = ReplicateSource(
+        scenario.name,
+        experiment.seed,
+        scenario.data,
+        simulator,
+        at_truth,
+        Pool(spec, scenario.data),
+        supplier.base,
+        supplier.first_block,
+        supplier.parameters,
+    )
+    if scenario.simulator.python:
+        calls = [partial(source.simulate, truth=truth_in(supplier.first_block, sim)) for sim in (1, 2, 3)]
+        check_function("likelihood", calls, scenario.simulator.where, must_vary=True)
+    replicates = trial_replicates(source, scenario)
+    for replicate in replicates:
+        check_labels(source.pool, replicate)
+    axes, refit = {}, None
+    if supplier.program:
+        refit = (
+            shop.compile(arm.refit_model, optimise=supplier.program.optimisation != "O0")
+            if arm.refit_model
+            else supplier.program
+        )
+        before, after = (Bench(program, arm.data, arm.fit.timeout) for program in (supplier.program, refit))
+        check_pool_uses_both(source.pool, replicates[0], supplier.program.interface.inputs, refit.interface.inputs)
+        axes = fresh_axes(source, before, after, replicates[0], may_grow=replicates[0].fresh)
+    source = replace(source, refit=refit, recomputed=_recomputed(shop, scenario, refit), fresh_axes=axes)
+    probes = Probes(source)
+    probes.first(1)
+    pooling = [
+        spec.stacked,
+        list(spec.sizes),
+        spec.renamed,
+        spec.groups,
+        sorted(spec.fresh),
+        scenario.simulator.replicate,
+    ]
+    code = (
+        [spec.python.name, *(file.digest for file in (spec.python.file, *shop.modules(scenario)))]
+        if spec.python
+        else []
+    )
+    datasets = fingerprint(
+        simulator_fingerprint(shop, scenario),
+        [arm.name, supplier.identity, arm.data.content if arm.own_data else None],
+        [program and program.digest for program in (model, refit)],
+        [pooling, code, source.recomputed],
+    )
+    first = Outcome(supplier.diagnostics, supplier.seconds, posterior=encode(supplier.first_block))
+    return CheckedSource(probes, datasets, supplier.name, first, replicates)
+
+
+def _likelihood_half(
+    shop: Workshop, scenario: Scenario, pool: PoolSpec, supplier: Supplier
+) -> tuple[Simulator, AtTruth, Program | None]:
+    """With the Stan program that draws the replicate, if one does."""
+    spec, data, arm = scenario.simulator, scenario.data, supplier.arm
+    # A transformed parameter is stale once anything that it may depend on is drawn anew.
+    offered = set(supplier.parameters if pool.fresh or spec.covariates else supplier.first_block)
+    if spec.python:
+        python = PythonSimulator(spec.python, data).requiring("likelihood", *["fresh"] * bool(pool.fresh))
+        return python, partial(python.at_truth, offered=frozenset(offered), fresh=pool.fresh), None
+    for entry in (*spec.covariates, *spec.likelihood):
+        if entry.name in supplier.parameters:
+            raise entry.where.error(
+                f"`{entry.name}` is a parameter, so its truth comes from the posterior", "move it to `prior`"
+            )
+    program = None
+    if spec.replicate:
+        if arm.model is None:
+            raise spec.where.error("`replicate` reads the generated quantities of a Stan model", "add `model:`")
+        program = supplier.program or shop.compile(arm.model)
+    elif spec.stan:
+        program = shop.compile(spec.stan, optimise=False)
+        if not program.interface.parameters:
+            raise spec.stan.where.error(
+                f"{program.name} draws its own truths, and here they come from the posterior",
+                "declare them in its `parameters` block",
+            )
+    needed = {name for entry in spec.likelihood for name in entry.names}
+    needed |= set(program.interface.parameters | program.interface.inputs) if program else set()
+    read = needed | {name for entry in spec.prior for name in entry.names}
+    entries = YamlSimulator(with_supplied(spec, offered & read if spec.stan else offered), data)
+    for name in set(pool.fresh) - {entry.name for entry in spec.prior}:
+        raise pool.where.error(
+            f"`fresh` has `{name}`, but `simulator.prior` does not say how to draw it",
+            suggest(name, [entry.name for entry in spec.prior], f"add it there, as in `{name}[J]: normal(0, 1)`"),
+        )
+    at_truth = EntriesAtTruth(entries, supplier.first_block, needed, pool.fresh, pool.where)
+    if program is None:
+        return entries, at_truth, None
+    if lacking := program.interface.parameters.keys() - {entry.name for entry in entries.entries}:
+        raise spec.where.error(
+            f"{program.name} declares {listing(sorted(lacking))}, but the fit has {listing(supplier.parameters)}",
+            "name them as the fit does, or compute them under `simulator.prior`",
+        )
+    if spec.replicate:
+        return ModelReplicates(program, entries, arm.data, scenario.timeout, spec.replicate), at_truth, program
+    return StanSimulator(program, entries, data, scenario.timeout), at_truth, program
+
+
+def _recomputed(shop: Workshop, scenario: Scenario, refit: Program | None) -> tuple[str, ...]:
+    if refit is None:
+        return ()
+    named, replicates = named_variables(shop.experiment), scenario.simulator.replicate.values()
+    for name in named & set(replicates):
+        raise scenario.simulator.where.error(f"`{name}` is the replicate itself, which is never scored")
+    for arm in scenario.arms:
+        if arm.model and not arm.fit.python:
+            # One parameterisation may give another's parameters among its generated quantities.
+            other = shop.compile(arm.refit_model or arm.model).interface
+            named |= other.parameters.keys() | other.transformed.keys()
+    return (*refit.interface.transformed, *(name for name in refit.interface.generated if name in named))
