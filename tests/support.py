@@ -56,6 +56,10 @@ def likelihood(rng, params, data):
 """
 
 
+def conjugate(name):
+    return f"{{python: '{CASES / 'conjugate.py'}:{name}'}}"
+
+
 @dataclass
 class Run:
     code: int

@@ -12,6 +12,7 @@ from sbccli.errors import listing
 from sbccli.experiment.spec import POSTERIOR, PYTHON
 
 MOST_LABELS = 4
+_WIDEN = "`sbc widen` can correct its width."
 _NEXT_STEPS = {
     "agrees": "The simulator's density equals the model's, so suspect the sampling or a computed quantity. "
     "A borderline failure may be a false alarm: try another `--seed`.",
@@ -81,19 +82,15 @@ def _arm_notes(assessment: Assessment, health: Health, store: Store) -> list[str
 
 
 def _about_truths(assessment: Assessment, health: Health) -> Iterator[str]:
-    arm, scenario = health.results.arm, health.results.scenario
-    for other in assessment.health:
-        supplier = other.results.arm
-        if other is health or (other.results.scenario, supplier.name) != (scenario, arm.truth_from):
-            continue
-        is_doubtful = assessment.verdict_of(other) is Verdict.FAIL or health.poor_base_fits
-        if is_doubtful and assessment.verdict_of(health) is Verdict.FAIL:
-            yield (
-                f"Its truths come from `{supplier.name}`, which is itself in doubt, so the fault may not be its own. "
-                "Run again with another `truth_from`."
-            )
-        if supplier.method not in ("nuts", PYTHON):
-            yield f"Warning: its truths come from `{supplier.name}`, an approximation, so CRPS favours that."
+    supplier = assessment.health_of(health.results.scenario, health.results.arm.truth_from)
+    if supplier is None or supplier is health:
+        return
+    start = f"truths come from `{supplier.results.arm.name}`"
+    is_doubtful = assessment.verdict_of(supplier) is Verdict.FAIL or health.poor_base_fits
+    if is_doubtful and assessment.verdict_of(health) is Verdict.FAIL:
+        yield f"Its {start}, which is itself in doubt, so the fault may not be its own. Try another `truth_from`."
+    if supplier.results.arm.method not in ("nuts", PYTHON):
+        yield f"Warning: its {start}, an approximation, so CRPS favours that."
 
 
 def supported_arms(assessment: Assessment) -> list[str]:
@@ -123,5 +120,5 @@ def _next_step(arm: ArmRecord) -> str:
     if arm.method == "nuts":
         return _NEXT_STEPS[arm.density_check]
     if arm.density_check == "agrees":
-        return "The simulator's density equals the model's, so the fault lies in the approximation."
-    return "If this model passes with `method: nuts`, the fault lies in the approximation."
+        return "The simulator's density equals the model's, so the fault lies in the approximation. " + _WIDEN
+    return "If this model passes with `method: nuts`, the fault lies in the approximation. " + _WIDEN

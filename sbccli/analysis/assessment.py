@@ -1,6 +1,7 @@
 """The reading of a run: its verdict, the reasons, and what it could have detected."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -10,7 +11,7 @@ import numpy as np
 from sbccli.analysis.calibration import Row, calibrate, final_alpha
 from sbccli.analysis.comparison import Difference, compare
 from sbccli.analysis.health import Health
-from sbccli.analysis.results import ArmResults, collect
+from sbccli.analysis.results import ArmResults, Reader, collect
 from sbccli.engine.record import RunRecord
 from sbccli.engine.store import Store
 from sbccli.stats.power import Detectable, detectable
@@ -53,6 +54,12 @@ class Assessment:
 
     def tested_in(self, health: Health) -> list[Row]:
         return self._tested_by_arm[health.results]
+
+    def health_of(self, scenario: str, arm: str | None) -> Health | None:
+        return next(
+            (found for found in self.health if (found.results.scenario, found.results.arm.name) == (scenario, arm)),
+            None,
+        )
 
     def differences_of(self, health: Health) -> list[Difference]:
         key = health.results.scenario, health.results.arm.name
@@ -101,8 +108,12 @@ def arm_label(record: RunRecord, results: ArmResults) -> str:
     return " / ".join(parts)
 
 
-def assess(store: Store, record: RunRecord) -> Assessment:
-    arms = [collect(store, record, scenario, arm) for scenario, arm in record.arms()]
+def assess(store: Store, record: RunRecord, also: Mapping[tuple[str, str], Reader] | None = None) -> Assessment:
+    """`also` has further readers, by scenario and arm."""
+    arms = [
+        collect(store, record, scenario, arm, (also or {}).get((scenario.name, arm.name)))
+        for scenario, arm in record.arms()
+    ]
     rows = calibrate(record, arms)
     health = [Health.of(results) for results in arms]
     tested = [row for row in rows if row.is_tested]

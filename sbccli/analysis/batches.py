@@ -3,14 +3,14 @@
 Small simulations are put together, since NumPy's cost for each call would outweigh their arithmetic.
 """
 
-import math
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from sbccli.engine.codec import decode
+from sbccli.engine.codec import decode_alike, outline_of
 from sbccli.engine.record import ArmRecord, RunRecord, ScenarioRecord
 from sbccli.engine.store import StoredFit
 from sbccli.errors import InputError, Location, listing
@@ -18,9 +18,9 @@ from sbccli.experiment.selection import Selection
 from sbccli.expressions.expression import Expression, batch_of_one
 from sbccli.fitters.base import Diagnostics, Status
 from sbccli.stats.predictives import KINDS, Predictive
-from sbccli.values import Array, Values, after_truth, cell_columns, cell_names, leaves
+from sbccli.values import Array, Values, cell_columns, cell_names, leaves
 
-NUMBERS_AT_ONCE = 100_000
+BYTES_AT_ONCE = 2**20
 
 
 class FitRow(NamedTuple):
@@ -43,35 +43,16 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class Batch:
-    """Successive simulations with the same cells. Those that ranked nothing have none."""
+    """Successive simulations with the same shapes."""
 
     fits: list[FitRow]
     cells: tuple[str, ...] = ()
     blocks: list[Block] = field(default_factory=list)
+    """Of those fits that are ranked. There are none if no fit is, or no cell is scored."""
 
     @property
     def sims(self) -> Array:
-        return np.array([fit.sim for fit in self.fits])
-
-
-class _UnrankableError(Exception):
-    pass
-
-
-@dataclass(frozen=True, eq=False)
-class _Layout:
-    cells: tuple[str, ...]
-    drawn: Array
-    """Which of all the cells that have draws are scored."""
-    of_predictives: dict[str, Array]
-    size: int
-
-
-class _Simulation(NamedTuple):
-    table: Array | None
-    """The scored cells that have draws, with the truth as row 0."""
-    truths: Values
-    predictives: Values
+        return np.array([fit.sim for fit in self.fits if fit.diagnostics.is_ranked])
 
 
 class BatchReader:
@@ -85,96 +66,119 @@ class BatchReader:
             for name, text in record.derived.items()
             if name not in arm.derived_left_out
         }
-        self.layouts: dict[object, _Layout] = {}
+        self.chosen: dict[tuple[str, tuple[int, ...], bool], tuple[tuple[str, ...], Array]] = {}
 
     def batches(self, stored: Iterable[StoredFit]) -> Iterator[Batch]:
-        fits: list[FitRow] = []
-        simulations: list[_Simulation] = []
-        current = None
-        for sim, outcome in stored:
-            layout, simulation, diagnostics = None, None, outcome.diagnostics
-            try:
-                if outcome.posterior is not None and outcome.dataset is not None:
-                    layout, simulation = self._read(decode(outcome.dataset), decode(outcome.posterior))
-            except (_UnrankableError, InputError) as error:
-                message = "; ".join(filter(None, [str(error), diagnostics.message]))
-                diagnostics = replace(diagnostics, status=Status.FAILED, message=message)
-            if fits and (layout is not current or (layout and len(fits) * layout.size >= NUMBERS_AT_ONCE)):
-                yield _together(current, fits, simulations)
-                fits, simulations = [], []
-            current = layout
-            fits.append(FitRow(sim, outcome.seconds, outcome.seed, outcome.attempts, diagnostics))
-            simulations += [simulation] if simulation else []
-        if fits:
-            yield _together(current, fits, simulations)
+        for group in self._groups(stored):
+            fits = [FitRow(sim, fit.seconds, fit.seed, fit.attempts, fit.diagnostics) for sim, fit in group]
+            if _outlines(group[0]) is None:
+                yield Batch(fits)
+            else:
+                simulated = decode_alike([fit.dataset or b"" for _, fit in group])
+                yield self._batch(fits, simulated, decode_alike([fit.posterior or b"" for _, fit in group]))
 
-    def _read(self, simulated: Values, stored: Values) -> tuple[_Layout, _Simulation]:
+    def _groups(self, stored: Iterable[StoredFit]) -> Iterator[list[StoredFit]]:
+        # A `derived` entry may take its shape from the values, and a mixture's CRPS is square in its size.
+        most = 0 if self.derived else BYTES_AT_ONCE // (100 if "mixture" in self.arm.kinds.values() else 1)
+        for _, alike in itertools.groupby(stored, _outlines):
+            group, size = [], 0
+            for fit in alike:
+                group.append(fit)
+                size += len(fit.outcome.dataset or b"") + len(fit.outcome.posterior or b"")
+                if size >= most:
+                    yield group
+                    group, size = [], 0
+            if group:
+                yield group
+
+    def _batch(self, fits: list[FitRow], simulated: Values, stored: Values) -> Batch:
+        """Every array has the simulation as its first axis."""
         posterior = stored["parts"][self.arm.part] if self.arm.part else stored
         truths = {leaf: array for name, value in simulated.items() for leaf, array in leaves(name, value)}
         truths |= posterior["truth"]
+        faults: dict[int, str] = {}
+
+        def agree(leaf: str, shape: tuple[int, ...]) -> bool:
+            if truths[leaf].shape[1:] != shape and self._scored(leaf, shape)[0]:
+                faults.update(
+                    dict.fromkeys(range(len(fits)), f"`{leaf}` has one shape in the simulator and another in the fit")
+                )
+            return truths[leaf].shape[1:] == shape
+
+        # The truth comes before the draws, so that one computation treats them all alike.
         stacked = {
-            leaf: after_truth(truths[leaf], draws)
+            leaf: np.concatenate([truths[leaf][:, None], draws], axis=1)
             for leaf, draws in posterior["draws"].items()
-            if leaf in truths and self._shapes_agree(leaf, truths[leaf].shape, draws.shape[1:])
+            if leaf in truths and agree(leaf, draws.shape[2:])
         }
-        if self.derived:
-            # What has no draws is data, or has no cells.
-            scope = batch_of_one(self.scenario.data | simulated) | stacked
-            for name, expression in self.derived.items():
-                scope[name] = expression.evaluate(scope)
-                stacked[name] = np.broadcast_to(scope[name], (self.arm.draws + 1, *scope[name].shape[1:]))
-        predictives = {}
-        for name, (kind, first, *rest) in posterior.get("predictives", {}).items():
-            shape = first.shape[: first.ndim - KINDS[kind].own_axes]
-            if name not in truths:
-                # A bare rank needs none.
-                truths[name] = np.full(shape, np.nan)
-            if self._shapes_agree(name, truths[name].shape, shape):
-                predictives[name] = (kind, shape, [first, *rest])
-        layout, table = self._layout(stacked, predictives), None
-        if len(layout.drawn):
-            table = np.concatenate([cell_columns(rows) for rows in stacked.values()], axis=1)[:, layout.drawn]
-            if np.isnan(table).any():
-                lost = [layout.cells[column] for column in np.flatnonzero(np.isnan(table).any(axis=0))]
-                raise _UnrankableError(f"{listing(lost, 3)} is not a number (NaN) at the truth or a draw")
-        return layout, _Simulation(table, {name: truths[name] for name in predictives}, predictives)
+        try:
+            stacked |= self._derived(truths, stacked) if self.derived and not faults else {}
+        except InputError as error:
+            faults[0] = str(error)
+        cells, table = self._drawn(stacked, len(fits))
+        for row in np.flatnonzero(np.isnan(table).any(axis=(1, 2))).tolist():
+            lost = [cells[column] for column in np.flatnonzero(np.isnan(table[row]).any(axis=1))]
+            faults.setdefault(row, f"{listing(lost, 3)} is not a number (NaN) at the truth or a draw")
+        formulas = []
+        for name, (kind, *arguments) in posterior.get("predictives", {}).items():
+            predictive = KINDS[kind](*arguments)
+            # A bare rank needs no truth.
+            truths.setdefault(name, np.full(predictive.shape, np.nan))
+            formulas += [(name, predictive)] * agree(name, predictive.shape[1:])
 
-    def _shapes_agree(self, leaf: str, true: tuple[int, ...], fitted: tuple[int, ...]) -> bool:
-        if true != fitted and any(map(self.selection.wants, cell_names(leaf, fitted))):
-            raise _UnrankableError(f"`{leaf}` has one shape in the simulator and another in the fit")
-        return true == fitted
+        ranked = [row for row in range(len(fits)) if row not in faults]
+        fits = [_failed(fit, faults[row]) if row in faults else fit for row, fit in enumerate(fits)]
+        table = table[ranked] if faults else table
+        blocks = [Block(slice(0, len(cells)), table[..., 0], np.moveaxis(table[..., 1:], -1, 0))] * bool(cells)
+        for name, predictive in formulas:
+            names, columns = self._scored(name, predictive.shape[1:])
+            if names and ranked:
+                own = predictive.arguments[0].shape[len(predictive.shape) :]
+                arguments = [values.reshape(len(fits), -1, *own)[ranked][:, columns] for values in predictive.arguments]
+                place, truth = (
+                    slice(len(cells), len(cells) + len(names)),
+                    cell_columns(truths[name])[ranked][:, columns],
+                )
+                blocks.append(Block(place, truth, type(predictive)(*arguments)))
+                cells += names
+        return Batch(fits, cells, blocks if ranked else [])
 
-    def _layout(self, stacked: Values, predictives: Values) -> _Layout:
-        drawn = tuple((leaf, rows.shape[1:], rows.dtype.kind == "c") for leaf, rows in stacked.items())
-        formulas = tuple((name, shape, arguments[0].shape) for name, (_, shape, arguments) in predictives.items())
-        if (drawn, formulas) not in self.layouts:
-            groups = [[cell for leaf in drawn for cell in cell_names(*leaf)]]
-            groups += [list(cell_names(name, shape)) for name, shape, _ in formulas]
-            chosen = [np.flatnonzero([self.selection.wants(cell) for cell in group]) for group in groups]
-            # A mixture's CRPS goes through all pairs of its components.
-            size = sum(math.prod(whole) * math.prod(whole[len(shape) :]) for _, shape, whole in formulas)
-            self.layouts[drawn, formulas] = _Layout(
-                tuple(group[at] for group, columns in zip(groups, chosen, strict=True) for at in columns),
-                chosen[0],
-                {name: columns for name, columns in zip(predictives, chosen[1:], strict=True) if len(columns)},
-                size=1 + size + len(chosen[0]) * self.arm.draws,
-            )
-        return self.layouts[drawn, formulas]
+    def _scored(self, leaf: str, shape: tuple[int, ...], is_complex: bool = False) -> tuple[tuple[str, ...], Array]:
+        """The cells that are scored, and their places among all the leaf's."""
+        if (leaf, shape, is_complex) not in self.chosen:
+            every = cell_names(leaf, shape, is_complex)
+            columns = np.flatnonzero([self.selection.wants(cell) for cell in every])
+            self.chosen[leaf, shape, is_complex] = tuple(every[column] for column in columns), columns
+        return self.chosen[leaf, shape, is_complex]
+
+    def _drawn(self, stacked: Values, count: int) -> tuple[tuple[str, ...], Array]:
+        """Axes: simulation, cell, truth and draws. So a cell's sums do not depend on what else is in the batch."""
+        cells: tuple[str, ...] = ()
+        tables = [np.zeros((count, 0, self.arm.draws + 1))]
+        for leaf, rows in stacked.items():
+            names, columns = self._scored(leaf, rows.shape[2:], rows.dtype.kind == "c")
+            if names:
+                flat = cell_columns(rows.reshape(-1, *rows.shape[2:])).reshape(count, rows.shape[1], -1)
+                tables.append(flat.swapaxes(1, 2)[:, columns])
+                cells += names
+        return cells, np.ascontiguousarray(np.concatenate(tables, axis=1))
+
+    def _derived(self, truths: Values, stacked: Values) -> Values:
+        """For a batch of one."""
+        # What has no draws is data, or has no cells.
+        scope = batch_of_one(self.scenario.data) | truths | {leaf: rows[0] for leaf, rows in stacked.items()}
+        for name, expression in self.derived.items():
+            scope[name] = expression.evaluate(scope)
+        return {
+            name: np.broadcast_to(scope[name], (1, self.arm.draws + 1, *scope[name].shape[1:])) for name in self.derived
+        }
 
 
-def _together(layout: _Layout | None, fits: list[FitRow], simulations: list[_Simulation]) -> Batch:
-    if layout is None:
-        return Batch(fits)
-    blocks, end = [], len(layout.drawn)
-    if end:
-        # With the draws of a cell side by side in memory, its sums do not depend on what else is in the batch.
-        tables = np.array([simulation.table.T for simulation in simulations if simulation.table is not None])
-        blocks.append(Block(slice(0, end), tables[..., 0], np.moveaxis(tables[..., 1:], -1, 0)))
-    for name, columns in layout.of_predictives.items():
-        kind, shape, _ = simulations[0].predictives[name]
-        arguments = np.array([simulation.predictives[name][2] for simulation in simulations]).swapaxes(0, 1)
-        arguments = arguments.reshape(len(arguments), len(fits), -1, *arguments.shape[2 + len(shape) :])
-        truth = cell_columns(np.array([simulation.truths[name] for simulation in simulations]))[:, columns]
-        blocks.append(Block(slice(end, end + len(columns)), truth, KINDS[kind](*arguments[:, :, columns])))
-        end += len(columns)
-    return Batch(fits, layout.cells, blocks)
+def _outlines(stored: StoredFit) -> tuple[bytes, bytes] | None:
+    dataset, posterior = stored.outcome.dataset, stored.outcome.posterior
+    return (outline_of(dataset), outline_of(posterior)) if dataset and posterior else None
+
+
+def _failed(fit: FitRow, reason: str) -> FitRow:
+    message = "; ".join(filter(None, [reason, fit.diagnostics.message]))
+    return fit._replace(diagnostics=replace(fit.diagnostics, status=Status.FAILED, message=message))

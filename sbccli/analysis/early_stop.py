@@ -40,14 +40,16 @@ class Watch:
 
     def _update(self, job: int, sim: int) -> list[list[str]]:
         (scenario, arm), columns, sums = self.arms[job], self.columns[job], self.sums[job]
-        (scored,) = self.scorers[job].scores(self.store.fits(scenario.datasets_of(arm), arm.fingerprint, sim, sim))
-        if scored.numbers is None:
+        ((batch, numbers),) = self.scorers[job].scores(
+            self.store.fits(scenario.datasets_of(arm), arm.fingerprint, sim, sim)
+        )
+        if numbers is None:
             return []
-        series = Series(np.array(sim), *scored.numbers)
+        series = Series(np.array(sim), *numbers[:, 0])
         # A truth that ties with every draw has a PIT of pure noise.
-        watched = [at for at, cell in enumerate(scored.cells) if cell in columns and not series.is_tied[at]]
+        watched = [at for at, cell in enumerate(batch.cells) if cell in columns and not series.is_tied[at]]
         scores = normal_scores(series.pit[watched])
-        sums[:, [columns[scored.cells[at]] for at in watched]] += [np.ones_like(scores), scores, scores**2]
+        sums[:, [columns[batch.cells[at]] for at in watched]] += [np.ones_like(scores), scores, scores**2]
         return [
             [scenario.name, arm.name, arm.quantities[at]] for at in np.flatnonzero(log_e_value(*sums) >= self.threshold)
         ]

@@ -1,11 +1,12 @@
 """The scores of all the simulations of one arm."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from sbccli.analysis.batches import FitRow
+from sbccli.analysis.batches import Batch, FitRow
 from sbccli.analysis.scoring import Scorer
 from sbccli.engine.base_fits import base_key, block_of
 from sbccli.engine.record import ArmRecord, RunRecord, ScenarioRecord
@@ -35,6 +36,8 @@ class Series(NamedTuple):
 
 
 FIELDS = Series._fields[1:]
+Reader = Callable[[Batch], None]
+"""Another reading of the same simulations, so that the store is gone through once."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +61,9 @@ class ArmResults:
         return Series(self.sims[ranked], *numbers[:, ranked])
 
 
-def collect(store: Store, record: RunRecord, scenario: ScenarioRecord, arm: ArmRecord) -> ArmResults:
+def collect(
+    store: Store, record: RunRecord, scenario: ScenarioRecord, arm: ArmRecord, also: Reader | None = None
+) -> ArmResults:
     scorer = Scorer(record, scenario, arm)
     fits: list[FitRow] = []
     cells: dict[str, int] = {}
@@ -66,17 +71,18 @@ def collect(store: Store, record: RunRecord, scenario: ScenarioRecord, arm: ArmR
     numbers = np.full((len(FIELDS), count, len(arm.quantities)), np.nan)
     last_cells: tuple[str, ...] = ()
     columns = np.zeros(0, dtype=int)
-    for row, scored in enumerate(
-        scorer.scores(store.fits(scenario.datasets_of(arm), arm.fingerprint, 1, record.last_sim))
-    ):
-        fits.append(scored.fit)
-        if scored.numbers is None:
+    for batch, scores in scorer.scores(store.fits(scenario.datasets_of(arm), arm.fingerprint, 1, record.last_sim)):
+        rows = len(fits) + np.flatnonzero([fit.diagnostics.is_ranked for fit in batch.fits])
+        fits += batch.fits
+        if scores is None:
             continue
-        if scored.cells is not last_cells:
-            last_cells, columns = scored.cells, np.array([cells.setdefault(cell, len(cells)) for cell in scored.cells])
+        if batch.cells != last_cells:
+            last_cells, columns = batch.cells, np.array([cells.setdefault(cell, len(cells)) for cell in batch.cells])
             if (lacking := len(cells) - numbers.shape[2]) > 0:
                 numbers = np.pad(numbers, ((0, 0), (0, 0), (0, lacking)), constant_values=np.nan)
-        numbers[:, row, columns] = scored.numbers
+        numbers[:, rows[:, None], columns] = scores
+        if also:
+            also(batch)
     blocks = block_of(record.last_sim, arm.block_size) if arm.block_size else 0
     base_fits = [fit.diagnostics for _, fit in store.fits("", base_key(arm.datasets), 1, blocks)]
     return ArmResults(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sbccli.analysis.batches import Batch, BatchReader, FitRow
+from sbccli.analysis.batches import Batch, BatchReader
 from sbccli.engine.record import ArmRecord, RunRecord, ScenarioRecord
 from sbccli.engine.seeds import stream
 from sbccli.engine.store import StoredFit
@@ -18,10 +18,9 @@ from sbccli.values import Array
 
 
 class Scored(NamedTuple):
-    fit: FitRow
-    cells: tuple[str, ...] = ()
-    numbers: Array | None = None
-    """One row for each field of a Series after `sim`, one column for each cell."""
+    batch: Batch
+    numbers: Array | None
+    """Axes: the fields of a Series after `sim`, the batch's ranked simulations, its cells."""
 
 
 class _TieBreaks:
@@ -34,9 +33,12 @@ class _TieBreaks:
         self.seed, self.scenario = seed, scenario
         self.streams: dict[str, int] = {}
         self.table = np.zeros((0, 0))
+        self.last: tuple[tuple[str, ...], Array] = (), np.zeros(0, dtype=int)
 
     def streams_of(self, cells: tuple[str, ...]) -> Array:
-        return np.array([self.streams.setdefault(cell, len(self.streams)) for cell in cells], dtype=int)
+        if cells != self.last[0]:
+            self.last = cells, np.array([self.streams.setdefault(cell, len(self.streams)) for cell in cells], dtype=int)
+        return self.last[1]
 
     def at(self, sims: Array, streams: Array) -> Array:
         """A row for each of these ascending simulations."""
@@ -62,14 +64,9 @@ class Scorer:
 
     def scores(self, fits: Iterable[StoredFit]) -> Iterator[Scored]:
         for batch in self.reader.batches(fits):
-            if batch.cells:
-                numbers = self._numbers(batch)
-                yield from (Scored(fit, batch.cells, numbers[:, at]) for at, fit in enumerate(batch.fits))
-            else:
-                yield from map(Scored, batch.fits)
+            yield Scored(batch, self._numbers(batch) if batch.blocks else None)
 
     def _numbers(self, batch: Batch) -> Array:
-        """Axes: field, simulation, cell."""
         v = self.tie_breaks.at(batch.sims, self.tie_breaks.streams_of(batch.cells))
         first = batch.blocks[0]
         if self.sticking is not None and not isinstance(first.posterior, Predictive):

@@ -1,26 +1,22 @@
-"""The steps of `sbc run` after its checks, of which `sbc report` repeats the last."""
+"""The steps of `sbc run` after its checks."""
 
-from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sbccli.analysis.advice import notes
-from sbccli.analysis.assessment import Assessment, Verdict, assess
-from sbccli.analysis.calibration import Row
+from sbccli.analysis.assessment import Verdict, assess
 from sbccli.analysis.early_stop import Watch
+from sbccli.cli.publishing import publish
 from sbccli.cli.signals import handled_by
-from sbccli.engine.executor import Executor, Lost
+from sbccli.cli.stored import WIDENED
+from sbccli.engine.executor import Executor
 from sbccli.engine.inputs import write_inputs
 from sbccli.engine.loop import Loop
 from sbccli.engine.plan import Plan
 from sbccli.engine.simulation import Job, Outcome
 from sbccli.engine.store import Store
-from sbccli.experiment.files import shown_path
 from sbccli.report import directory
-from sbccli.report.figures import figures
-from sbccli.report.narrative import narrate
-from sbccli.report.terminal import FitProgress, say, show_summary, warn
+from sbccli.report.terminal import FitProgress, say
 
 
 @dataclass
@@ -48,6 +44,7 @@ def calibrate(plan: Plan, folder: Path, store: Store, executor: Executor, *, plo
     record = replace(plan.record, fail_fast=fail_fast)
     directory.clear_report(folder)
     store.set_record(record)
+    store.set_note(WIDENED, None)
     write_inputs(plan.inputs, plan.experiment, folder)
     monitor = _Monitor(FitProgress(), Watch(store, record) if fail_fast else None)
     loop = Loop(plan, store, executor, monitor.should_stop)
@@ -63,28 +60,3 @@ def calibrate(plan: Plan, folder: Path, store: Store, executor: Executor, *, plo
             loop.second_opinions(assessment.worst_simulations, say)
     publish(assessment, folder, store, executor if plots and not monitor.is_interrupted else None, assessment.rows)
     return Verdict.INTERRUPTED if monitor.is_interrupted else assessment.verdict
-
-
-def publish(
-    assessment: Assessment,
-    folder: Path,
-    store: Store,
-    painter: Executor | None,
-    shown: Sequence[Row],
-    *,
-    folded: bool = False,
-) -> None:
-    """Write the report, with plots if there is an executor to draw them, and print the summary."""
-    narrative = narrate(assessment, notes(assessment, store))
-    directory.write_tables(folder, assessment, narrative)
-    images = []
-    if painter:
-        wanted = figures(assessment, shown, folded=folded)
-        drawn = directory.write_plots(folder, wanted, painter)
-        for figure in wanted:
-            if isinstance(image := drawn[figure.name], Lost):
-                warn(f"the plot {figure.name} could not be drawn: {image.reason}")
-            else:
-                images.append((figure, image))
-    directory.write_page(folder, assessment, narrative, shown, images)
-    show_summary(narrative, shown_path(folder / directory.PAGE))

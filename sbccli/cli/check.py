@@ -16,18 +16,15 @@ def check(
     scenarios: Scenarios = None,
 ) -> None:
     """Find everything that can be found wrong before the first fit."""
-    from collections import Counter
 
     from sbccli.experiment.selection import JOINT_LOG_LIK
     from sbccli.experiment.spec import DEFAULT
     from sbccli.report.narrative import density_fact, log_lik_fact
     from sbccli.report.terminal import out, show_columns
-    from sbccli.values import variable_of
+    from sbccli.report.wording import by_variable
 
     record = checked_plan(file, all_settings(settings, n_sims, seed, scenarios)).record
     for scenario, arm in record.arms():
-        sizes = Counter(map(variable_of, arm.quantities))
-        scored = ", ".join(name if size == 1 else f"{name} ({size:,})" for name, size in sizes.items())
         show_columns(
             [
                 *[("Scenario", scenario.name)] * (scenario.name != DEFAULT),
@@ -35,7 +32,7 @@ def check(
                 ("Model", arm.description),
                 ("Simulated data", ", ".join(arm.simulated_data)),
                 ("Fixed data", ", ".join(arm.fixed_data) or "none"),
-                ("Scored", scored or "nothing"),
+                ("Scored", by_variable(arm.quantities) or "nothing"),
                 (JOINT_LOG_LIK, log_lik_fact(arm)),
                 ("Densities", density_fact(arm)),
                 *arm.premises.items(),

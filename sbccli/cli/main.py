@@ -16,6 +16,7 @@ from sbccli.cli.report import report
 from sbccli.cli.run import VerdictExit, run
 from sbccli.cli.setup import setup
 from sbccli.cli.signals import handled_by
+from sbccli.cli.widen import widen
 from sbccli.errors import Exit, SbcError, explain_os_error
 
 app = typer.Typer(
@@ -27,7 +28,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, check, report, setup):
+for command in (run, check, report, widen, setup):
     app.command()(command)
 
 

@@ -7,6 +7,9 @@ from typing import Annotated
 import typer
 
 ExperimentPath = Annotated[Path, typer.Argument(metavar="FILE", help="The experiment, in YAML.")]
+ReportPath = Annotated[Path, typer.Argument(metavar="REPORT", help="The report directory of a run.")]
+Arms = Annotated[list[str] | None, typer.Option("--arm", metavar="NAME", help="Only this arm; may be repeated.")]
+Baseline = Annotated[str | None, typer.Option(metavar="NAME", help="Compare the other arms with this one.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The report directory.  [default: reports/<file stem>]")]
 NSims = Annotated[int | None, typer.Option(metavar="N", help="Replaces the file's n_sims.")]
 Seed = Annotated[int | None, typer.Option(metavar="N", help="Replaces the file's seed.")]

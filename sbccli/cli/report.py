@@ -1,28 +1,26 @@
 """`sbc report`."""
 
-from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sbccli.cli.options import NoPlots, Scenarios, Workers
+from sbccli.cli.options import Arms, Baseline, NoPlots, ReportPath, Scenarios, Workers
+from sbccli.cli.stored import WIDENED, require_arms, stored_run
 from sbccli.errors import InputError, Location, listing, suggest
 
 if TYPE_CHECKING:
     from sbccli.analysis.assessment import Assessment
     from sbccli.analysis.calibration import Row
-    from sbccli.engine.record import RunRecord
 
 
 def report(
-    folder: Annotated[Path, typer.Argument(metavar="REPORT", help="The report directory of a run.")],
-    arm: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Show only this arm; may be repeated.")] = None,
+    folder: ReportPath,
+    arm: Arms = None,
     quantity: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Show only this name or glob; may be repeated.")
     ] = None,
     scenarios: Scenarios = None,
-    baseline: Annotated[str | None, typer.Option(metavar="NAME", help="Compare the other arms with this one.")] = None,
+    baseline: Baseline = None,
     folded: Annotated[
         bool, typer.Option("--folded", help="Draw the histogram and the ECDF of the folded PIT.")
     ] = False,
@@ -32,37 +30,22 @@ def report(
     """Rebuild the tables and plots of a run without fitting. What is shown never changes the verdict."""
     from sbccli.engine.pool import LocalPool, usable_cores
 
-    with LocalPool(0 if no_plots else workers or usable_cores()) as pool:
+    with (
+        LocalPool(0 if no_plots else workers or usable_cores()) as pool,
+        stored_run(folder, baseline) as (store, record),
+    ):
         from sbccli.analysis.assessment import assess
-        from sbccli.cli.calibrate import publish
-        from sbccli.engine.folder import STORE, open_folder
+        from sbccli.analysis.widenable import WidenOptions
+        from sbccli.analysis.widening import widen
+        from sbccli.cli.publishing import publish
         from sbccli.report.directory import clear_report
 
-        no_run = InputError(
-            f"{folder} holds no run\nFix: give the directory that `sbc run` wrote, such as reports/<name>"
-        )
-        if not (folder / STORE).is_file():
-            raise no_run
-        with open_folder(folder) as store:
-            record = store.record()
-            if record is None:
-                raise no_run
-            require_arms(record, "--arm", arm or [])
-            if baseline is not None:
-                require_arms(record, "--baseline", [baseline])
-                record = replace(record, baseline=baseline)
-            assessment = assess(store, record)
-            shown = _chosen(assessment, scenarios or [], arm or [], quantity or [])
-            clear_report(folder)
-            publish(assessment, folder, store, None if no_plots else pool, shown, folded=folded)
-
-
-def require_arms(record: "RunRecord", option: str, names: list[str]) -> None:
-    known = dict.fromkeys(arm.name for _, arm in record.arms())
-    for name in names:
-        if name not in known:
-            fix = suggest(name, known, f"choose from {listing(known)}")
-            raise InputError(f"{option}: the run has no arm `{name}`\nFix: {fix}")
+        require_arms(record, "--arm", arm or [])
+        widening = widen(store, record, WidenOptions(**options)) if (options := store.note(WIDENED)) else None
+        assessment = widening.assessment if widening else assess(store, record)
+        shown = _chosen(assessment, scenarios or [], arm or [], quantity or [])
+        clear_report(folder)
+        publish(assessment, folder, store, None if no_plots else pool, shown, folded=folded, widening=widening)
 
 
 def _chosen(assessment: "Assessment", scenarios: list[str], arms: list[str], patterns: list[str]) -> list["Row"]:

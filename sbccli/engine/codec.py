@@ -1,12 +1,14 @@
 """Values as bytes: a JSON outline followed by the raw arrays. Unlike a pickle, reading it runs no code."""
 
 import hashlib
-import io
 import json
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+
+from sbccli.values import Array
 
 _LENGTH_BYTES = 8
 
@@ -32,25 +34,46 @@ def _outline(item: Any, buffers: list[bytes]) -> Any:
     return {"array": [item.dtype.str, item.shape]}
 
 
+def outline_of(blob: bytes) -> bytes:
+    """Blobs with the same outline differ only in the numbers of their arrays."""
+    return blob[: _LENGTH_BYTES + int.from_bytes(blob[:_LENGTH_BYTES])]
+
+
 def decode(blob: bytes) -> Any:
-    stream = io.BytesIO(blob)
-    return _build(json.loads(stream.read(int.from_bytes(stream.read(_LENGTH_BYTES)))), stream)
+    return _decoded([blob], lambda arrays: arrays[0, ...])
 
 
-def _build(item: Any, stream: io.BytesIO) -> Any:
+def decode_alike(blobs: Sequence[bytes]) -> Any:
+    """Blobs of one outline as one value, in which each array has the blob as a first axis."""
+    return _decoded(blobs, lambda arrays: arrays)
+
+
+def _decoded(blobs: Sequence[bytes], finish: Callable[[Array], Array]) -> Any:
+    outline = outline_of(blobs[0])
+    table, start = np.frombuffer(b"".join(blobs), np.uint8).reshape(len(blobs), -1), len(outline)
+
+    def next_array(dtype: str, shape: list[int]) -> Array:
+        nonlocal start
+        size = np.dtype(dtype).itemsize * math.prod(shape)
+        start += size
+        return finish(np.frombuffer(table[:, start - size : start].tobytes(), dtype).reshape(len(blobs), *shape))
+
+    return _build(json.loads(outline[_LENGTH_BYTES:]), next_array)
+
+
+def _build(item: Any, next_array: Callable[[str, list[int]], Array]) -> Any:
     if isinstance(item, list):
-        return [_build(part, stream) for part in item]
+        return [_build(part, next_array) for part in item]
     if not isinstance(item, dict):
         return item
     ((kind, body),) = item.items()
     if kind == "dict":
-        return {key: _build(value, stream) for key, value in body.items()}
+        return {key: _build(value, next_array) for key, value in body.items()}
     if kind == "tuple":
-        return tuple(_build(body, stream))
+        return tuple(_build(body, next_array))
     if kind == "objects":
-        return np.fromiter(_build(body[1], stream), dtype=object).reshape(body[0])
-    dtype, shape = np.dtype(body[0]), body[1]
-    return np.frombuffer(stream.read(dtype.itemsize * math.prod(shape)), dtype).reshape(shape)
+        return np.fromiter(_build(body[1], next_array), dtype=object).reshape(body[0])
+    return next_array(*body)
 
 
 def fingerprint(*content: Any) -> str:

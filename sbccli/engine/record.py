@@ -46,6 +46,8 @@ class ArmRecord:
     """In posterior mode, the fingerprint of its datasets, which depend on the arm that supplies the truths."""
     truth_from: str = ""
     block_size: int = 0
+    supports: dict[str, list[float] | str] | None = None
+    """For a Stan model: each variable's bounds, or why its elements cannot be moved one by one."""
 
     def kind_of(self, cell: str) -> str:
         return self.kinds.get(variable_of(cell), "draws")

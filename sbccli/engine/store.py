@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, fields
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -114,13 +115,19 @@ class Store:
             FROM fits LEFT JOIN datasets ON datasets.fingerprint = ? AND datasets.sim = fits.sim
             WHERE fits.fingerprint = ? AND fits.sim BETWEEN ? AND ? ORDER BY fits.sim
         """
-        for sim, *row in self.connection.execute(query, (datasets, fits, first, last)):
-            found = dict(zip(_DIAGNOSTICS, row[6:], strict=True))
-            # SQLite keeps NaN as NULL.
-            found |= {name: math.nan for name in ("rhat", "ess", "ess_for_rule", "pareto_k") if found[name] is None}
-            found["status"] = Status(found["status"])
-            found["converged"] = None if found["converged"] is None else bool(found["converged"])
-            yield StoredFit(sim, Outcome(Diagnostics(**found), *row[:6]))
+        for row in self.connection.execute(query, (datasets, fits, first, last)):
+            yield StoredFit(row[0], Outcome(_diagnostics(row[7:]), *row[1:7]))
+
+
+@lru_cache(maxsize=16)
+def _diagnostics(row: tuple[Any, ...]) -> Diagnostics:
+    """Fits without numbers to report share one object."""
+    found = dict(zip(_DIAGNOSTICS, row, strict=True))
+    # SQLite keeps NaN as NULL.
+    found |= {name: math.nan for name in ("rhat", "ess", "ess_for_rule", "pareto_k") if found[name] is None}
+    found["status"] = Status(found["status"])
+    found["converged"] = None if found["converged"] is None else bool(found["converged"])
+    return Diagnostics(**found)
 
 
 @contextmanager

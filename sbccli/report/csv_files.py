@@ -20,7 +20,7 @@ def _text(text: str) -> str:
 
 
 def _cell(value: Any) -> str:
-    if isinstance(value, str):
+    if isinstance(value, str | tuple):
         return _text(str(value))
     return "" if value is None or value != value else str(value)
 

@@ -1,44 +1,48 @@
 """Writing the files of a report."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sbccli.analysis.assessment import Assessment
-from sbccli.analysis.calibration import Row
-from sbccli.analysis.tables import calibration_tables
+from sbccli.analysis.tables import Table
 from sbccli.engine.executor import Executor, Lost
 from sbccli.report.csv_files import write_csv
 from sbccli.report.figures import FIGURE_NAMES, Figure
-from sbccli.report.narrative import Narrative
-from sbccli.report.page import html_page, markdown_summary
-from sbccli.report.summary_json import summary_json
+from sbccli.report.page import Images
 
 PAGE = "report.html"
 PLOTS = "plots"
-_TABLES = ("summary", "arms", "compare", "pit", "fits", "histogram", "ecdf", "coverage")
+_TABLES = ("summary", "arms", "compare", "pit", "fits", "histogram", "ecdf", "coverage", "widen", "widen_coverage")
 
 
 def clear_report(folder: Path) -> None:
     """Remove what an earlier run derived, so that its verdict is never taken for this run's. Other files stay."""
-    names = ["summary.json", "summary.md", PAGE, *(f"{name}.csv" for name in _TABLES)]
-    for name in (*names, *(f"{PLOTS}/{name}.png" for name in FIGURE_NAMES)):
+    for name in ("summary.json", "summary.md", PAGE, *(f"{name}.csv" for name in _TABLES)):
         (folder / name).unlink(missing_ok=True)
+    clear_plots(folder, FIGURE_NAMES)
+
+
+def clear_plots(folder: Path, names: Sequence[str]) -> None:
+    for name in names:
+        (folder / PLOTS / f"{name}.png").unlink(missing_ok=True)
     with suppress(OSError):
         (folder / PLOTS).rmdir()
 
 
-def write_tables(folder: Path, assessment: Assessment, narrative: Narrative) -> None:
-    for name, table in calibration_tables(assessment).items():
+def write_tables(folder: Path, tables: Mapping[str, Table]) -> None:
+    for name, table in tables.items():
         partial = folder / f".{name}.csv.partial"
         try:
             write_csv(partial, table)
             partial.replace(folder / f"{name}.csv")
         finally:
             partial.unlink(missing_ok=True)
-    (folder / "summary.md").write_text(markdown_summary(assessment, narrative), encoding="utf-8")
-    (folder / "summary.json").write_text(summary_json(assessment, narrative), encoding="utf-8")
+
+
+def write_summaries(folder: Path, markdown: str, json: str) -> None:
+    (folder / "summary.md").write_text(markdown, encoding="utf-8")
+    (folder / "summary.json").write_text(json, encoding="utf-8")
 
 
 def _draw(figure: Figure) -> bytes | Lost:
@@ -60,11 +64,12 @@ def write_plots(folder: Path, figures: Sequence[Figure], executor: Executor) -> 
     return images
 
 
-def write_page(
-    folder: Path,
-    assessment: Assessment,
-    narrative: Narrative,
-    rows: Sequence[Row],
-    images: Sequence[tuple[Figure, bytes]],
-) -> None:
-    (folder / PAGE).write_text(html_page(assessment, narrative, rows, images), encoding="utf-8")
+def plots_on_disk(folder: Path, figures: Callable[[], Sequence[Figure]]) -> Images:
+    paths = (
+        [(figure, folder / PLOTS / f"{figure.name}.png") for figure in figures()] if (folder / PLOTS).is_dir() else []
+    )
+    return [(figure, path.read_bytes()) for figure, path in paths if path.is_file()]
+
+
+def write_page(folder: Path, html: str) -> None:
+    (folder / PAGE).write_text(html, encoding="utf-8")

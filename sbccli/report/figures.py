@@ -20,6 +20,7 @@ FIGURE_NAMES = (
     "estimate_vs_truth",
     "ecdf",
     "compare",
+    "widen_coverage",
 )
 
 

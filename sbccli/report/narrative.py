@@ -19,7 +19,8 @@ from sbccli.stats.power import POWER, Detectable
 
 @dataclass(frozen=True)
 class Narrative:
-    verdict: Verdict
+    verdict: str
+    """Or the name of a command that gives none."""
     headline: str
     failures: list[tuple[str, str, str]]
     """Quantity, diagnosis and adjusted p-value."""

@@ -2,8 +2,9 @@
 
 import base64
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
+from typing import NamedTuple
 
 from sbccli.analysis.assessment import Assessment
 from sbccli.analysis.calibration import Row
@@ -15,8 +16,33 @@ MOST_ROWS = 200
 MOST_FAILURES_IN_MARKDOWN = 20
 
 
+Images = Sequence[tuple[Figure, bytes]]
+
+
+class Section(NamedTuple):
+    narrative: Narrative
+    images: Images
+
+
+def calibration_page(assessment: Assessment, main: Section, rows: Sequence[Row], extra: Sequence[Section]) -> str:
+    record = assessment.record
+    return html_page(
+        [main, *extra],
+        record.experiment,
+        f"{record.mode} simulation-based calibration, seed {record.seed}",
+        record.versions,
+        [(row_label(assessment, row), row) for row in rows[:MOST_ROWS]],
+        max(0, len(rows) - MOST_ROWS),
+    )
+
+
 def html_page(
-    assessment: Assessment, narrative: Narrative, rows: Sequence[Row], images: Sequence[tuple[Figure, bytes]]
+    sections: Sequence[Section],
+    experiment: str,
+    subtitle: str,
+    versions: Mapping[str, str],
+    rows: Sequence[tuple[str, Row]] = (),
+    more_rows: int = 0,
 ) -> str:
     import jinja2
     from markupsafe import Markup, escape
@@ -30,14 +56,18 @@ def html_page(
     environment.filters |= {
         "code": with_code,
         "p": p_text,
+        "base64": lambda image: base64.b64encode(image).decode(),
         "number": lambda value: "" if value != value else f"{value:.2f}",
     }
     return environment.from_string((files("sbccli.report") / "page.html").read_text(encoding="utf-8")).render(
-        record=assessment.record,
-        narrative=narrative,
-        rows=[(row_label(assessment, row), row) for row in rows[:MOST_ROWS]],
-        more_rows=max(0, len(rows) - MOST_ROWS),
-        images=[(figure, base64.b64encode(image).decode()) for figure, image in images],
+        main=sections[0],
+        extra=sections[1:],
+        experiment=experiment,
+        subtitle=subtitle,
+        versions=versions,
+        rows=rows,
+        more_rows=more_rows,
+        most_rows=MOST_ROWS,
     )
 
 
@@ -52,9 +82,9 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]], most: int) -> l
     return [first, "|---" * len(header) + "|", *rest, ""]
 
 
-def markdown_summary(assessment: Assessment, narrative: Narrative) -> str:
+def markdown_summary(experiment: str, narrative: Narrative) -> str:
     lines = [
-        f"## {narrative.verdict.upper()}: {_plain(assessment.record.experiment)}",
+        f"## {narrative.verdict.upper()}: {_plain(experiment)}",
         "",
         _plain(narrative.headline),
         "",

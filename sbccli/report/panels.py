@@ -46,11 +46,15 @@ def arrange(record: RunRecord, rows: Sequence[Row]) -> Arrangement:
         columns, order = len(shown), "A line for each scenario."
     else:
         slots = [*sorted(rows[:MOST_PANELS], key=lambda row: scenarios.index(row.scenario))]
-        columns = math.ceil(len(slots) / math.ceil(len(slots) / MOST_COLUMNS))
+        columns = columns_for(len(slots))
         order = "Worst first." * (len({row.scenario for row in rows}) == 1)
     if (count := sum(row is not None for row in slots)) < len(rows):
         order += f" The worst {count} of {len(rows):,} panels."
     return Arrangement(slots, columns, order.strip())
+
+
+def columns_for(count: int) -> int:
+    return math.ceil(count / math.ceil(count / MOST_COLUMNS))
 
 
 def _worst(rows: Sequence[Row], key: Callable[[Row], Key], most: int, order: Sequence[Key] = ()) -> list[Key]:

@@ -72,7 +72,21 @@ def _intervals(data: pd.DataFrame) -> list[Any]:
     ]
 
 
+def _widening(data: pd.DataFrame) -> list[Any]:
+    data["series"] = pd.Categorical(data["series"], data["series"].unique())
+    return [
+        p9.geom_abline(color=GUIDE, size=0.3),
+        p9.geom_line(p9.aes("level", "coverage", color="series"), size=0.3),
+        p9.geom_segment(p9.aes("level", "lower", xend="level", yend="upper", color="series"), size=0.5),
+        p9.geom_point(p9.aes("level", "coverage", color="series", shape="series"), size=1.5),
+        p9.scale_x_continuous(limits=(0.45, 1), breaks=[0.5, 0.8, 0.95]),
+        p9.scale_y_continuous(limits=(0, 1), breaks=[0, 0.5, 0.8, 0.95]),
+        p9.scale_color_manual([COLOURS["fail"], COLOURS["pass"]]),
+    ]
+
+
 LAYERS = {
+    "widening": _widening,
     "intervals": _intervals,
     "histogram": _histogram,
     "ecdf": _ecdf,
@@ -85,6 +99,7 @@ SCALES: dict[str, Any] = {"histogram": "free_y", "difference": "free_y", "estima
 
 def draw(figure: Figure) -> bytes:
     """As PNG."""
+    warnings.simplefilter("ignore")
     matplotlib.use("agg")
     matplotlib.rcParams["text.parse_math"] = False
     titles, columns = figure.panels.titles, figure.panels.columns
@@ -101,14 +116,16 @@ def draw(figure: Figure) -> bytes:
     layers = LAYERS[figure.kind](data)
     plot = (
         p9.ggplot(data)
+        + p9.scale_color_manual(COLOURS, guide=None)
         + layers
         + p9.facet_wrap("panel", ncol=columns, scales=scales, drop=False, labeller=labeller)
-        + p9.scale_color_manual(COLOURS, guide=None)
         + p9.scale_fill_manual(COLOURS, guide=None)
         + p9.labs(title=figure.title, x=figure.x_label, y=figure.y_label, caption=figure.caption)
         + p9.theme_bw(base_size=10)
         + p9.theme(
             figure_size=(width, 1.1 + rows * height),
+            legend_position="top",
+            legend_title=p9.element_blank(),
             panel_grid=p9.element_blank(),
             axis_ticks_minor=p9.element_blank(),
             strip_background=p9.element_rect(fill="#F2F2F2"),
@@ -116,7 +133,5 @@ def draw(figure: Figure) -> bytes:
         )
     )
     image = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        plot.save(image, format="png", dpi=110, verbose=False, limitsize=False)
+    plot.save(image, format="png", dpi=110, verbose=False, limitsize=False)
     return image.getvalue()

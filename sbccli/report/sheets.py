@@ -19,6 +19,7 @@ class Sheet:
     full_table: str
     """The file that has it all."""
     note: str = ""
+    is_for_page_only: bool = False
 
 
 def calibration_sheets(assessment: Assessment) -> list[Sheet]:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from sbccli.report.narrative import Narrative
 
 SECONDS_BETWEEN_LINES = 10.0
-STYLES = {"pass": "bold green", "fail": "bold red"}
+STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow", "interrupted": "bold yellow"}
 
 
 class _Console(Console):
@@ -58,9 +58,9 @@ def show_columns(rows: Sequence[Sequence[str]], *, indent: int = 0) -> None:
 
 
 def show_summary(narrative: "Narrative", report: str) -> None:
-    style = STYLES.get(narrative.verdict, "bold yellow")
+    style = STYLES.get(narrative.verdict, "bold")
     out.print(Text.assemble("\n", (narrative.verdict.upper(), style), f": {narrative.headline}\n"))
-    for sheet in narrative.sheets:
+    for sheet in (sheet for sheet in narrative.sheets if not sheet.is_for_page_only):
         out.print(Text(sheet.title, "bold"))
         show_columns([sheet.header, *sheet.rows[:MOST_SHEET_ROWS]], indent=2)
         more = len(sheet.rows) - MOST_SHEET_ROWS

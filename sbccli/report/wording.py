@@ -1,5 +1,8 @@
 """Numbers in words, and how many lines of a kind a summary shows."""
 
+import re
+from collections.abc import Sequence
+
 MOST_FAILURES_SHOWN = 15
 MOST_SHEET_ROWS = 40
 
@@ -14,3 +17,13 @@ def counted(count: int, one: str, many: str = "") -> str:
 
 def seconds_text(seconds: float) -> str:
     return "< 0.001" if seconds < 0.001 else f"{seconds:.2g}" if seconds < 10 else f"{seconds:,.0f}"
+
+
+def by_variable(cells: Sequence[str]) -> str:
+    """Names, with the count of each one's elements."""
+    groups: dict[str, list[str]] = {}
+    for cell in cells:
+        groups.setdefault(re.sub(r"\[.*", "", cell), []).append(cell)
+    return ", ".join(
+        members[0] if len(members) == 1 else f"{name} ({len(members):,})" for name, members in groups.items()
+    )

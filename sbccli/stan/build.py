@@ -10,10 +10,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from sbccli.errors import ToolchainError
 from sbccli.experiment.files import SourceFile, read_file, shown_path
 from sbccli.experiment.spec import StanSource
+from sbccli.stan.declarations import Declared, declarations
 from sbccli.stan.process import Finished, run_process
 from sbccli.stan.program import Interface, Program
 from sbccli.stan.toolchain import Say, Toolchain, cache_folder, locked
@@ -30,12 +32,7 @@ _BUILD_VARIABLES = ("CXX", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
 
 def compile_program(source: StanSource, toolchain: Toolchain, say: Say, *, optimise: bool = True) -> Program:
     with _staged(source) as stage:
-        info = _stanc(source, toolchain, stage, "--info")
-        if info.code:
-            raise source.where.error(
-                f"Stan cannot compile {source.file.shown}\n{_in_users_terms(info.console, source)}"
-            )
-        description = json.loads((stage / "stanc.out").read_text())
+        description, formatted = _described(source, toolchain, stage)
         includes = {name: _included(name, source) for name in sorted(description["included_files"])}
         files = {source.file.path.name: source.file, **includes}
         digest = _hash([[re.sub("^include[0-9]+/", "", name), file.digest] for name, file in files.items()])
@@ -53,8 +50,32 @@ def compile_program(source: StanSource, toolchain: Toolchain, say: Say, *, optim
     level = built()
     assert level
     return Program(
-        source, tuple(includes.values()), digest, Interface.from_stanc(description), folder / f"model_{level}", level
+        source,
+        tuple(includes.values()),
+        digest,
+        Interface.from_stanc(description),
+        folder / f"model_{level}",
+        level,
+        declarations(formatted),
     )
+
+
+def describe(source: StanSource, toolchain: Toolchain) -> tuple[Interface, dict[str, Declared]]:
+    """Without compiling."""
+    with _staged(source) as stage:
+        description, formatted = _described(source, toolchain, stage)
+    return Interface.from_stanc(description), declarations(formatted)
+
+
+def _described(source: StanSource, toolchain: Toolchain, stage: Path) -> tuple[dict[str, Any], str]:
+    """What `stanc --info` says of it, and its text in one standard layout."""
+    info = _stanc(source, toolchain, stage, "--info")
+    if info.code:
+        raise source.where.error(f"Stan cannot compile {source.file.shown}\n{_in_users_terms(info.console, source)}")
+    description = json.loads((stage / "stanc.out").read_text())
+    layout = ["--auto-format", "--max-line-length=1000000", "--canonicalize=includes,strip-comments"]
+    is_formatted = not _stanc(source, toolchain, stage, *layout).code
+    return description, (stage / "model.hpp").read_text(errors="replace") if is_formatted else ""
 
 
 def _hash(content: object) -> str:

@@ -17,6 +17,7 @@ from stanio.json import process_dictionary
 
 from sbccli.experiment.files import SourceFile
 from sbccli.experiment.spec import StanSource
+from sbccli.stan.declarations import Declared
 from sbccli.stan.output import Output, read_output
 from sbccli.stan.process import failure_message, run_process
 from sbccli.values import Value, Values, as_value
@@ -71,6 +72,7 @@ class Program:
     interface: Interface
     executable: Path
     optimisation: str
+    declarations: dict[str, Declared]
 
     @property
     def name(self) -> str:

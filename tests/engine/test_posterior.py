@@ -7,7 +7,7 @@ from sbccli.engine.base_fits import base_key
 from sbccli.engine.codec import decode
 from sbccli.engine.store import open_store
 from sbccli.errors import InputError
-from tests.support import CASES, CONJUGATE, MODELS, NORMAL, ROOT
+from tests.support import CASES, CONJUGATE, MODELS, NORMAL, ROOT, conjugate
 
 GROUPED = f"""
 mode: posterior
@@ -78,10 +78,6 @@ simulator:
 pool: {stack: {N: [y]}}
 alpha: 0.001
 """
-
-
-def conjugate(name):
-    return f"{{python: '{CASES / 'conjugate.py'}:{name}'}}"
 
 
 def stored(run):

@@ -16,6 +16,7 @@ from sbccli.engine.checks.probes import Probes, halves
 from sbccli.engine.checks.quantities import all_cells, catalogue
 from sbccli.engine.checks.settings import check_fit_settings
 from sbccli.engine.checks.suppliers import observed_fit
+from sbccli.engine.checks.supports import supports
 from sbccli.engine.checks.wiring import check_wiring
 from sbccli.engine.checks.workshop import Workshop
 from sbccli.engine.codec import fingerprint
@@ -118,6 +119,9 @@ def check_stan_arm(
         density_note=comparison.note,
         premises=premises,
         derived_left_out=list(found.derived_faults),
+        supports=supports(
+            program, {name: value for name, value in arm.data.values.items() if name not in simulated}, reported
+        ),
     )
     return CheckedArm(job, [record], [found], frozenset(interface.inputs | model.interface.inputs))
 

@@ -1,0 +1,72 @@
+"""`sbc widen`."""
+
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sbccli.cli.options import Arms, Baseline, NoPlots, ReportPath, Scenarios
+from sbccli.cli.stored import WIDENED, require_arms, stored_run
+from sbccli.errors import InputError
+
+
+class Rule(StrEnum):
+    Z = "z"
+    GRID = "grid"
+
+
+def widen(
+    folder: ReportPath,
+    more_draws: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
+    apply: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="DRAWS.csv...", help="Widen these draws: one fit, in a file or several."),
+    ] = None,
+    to: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where the widened draws go.  [default: widened/ beside them]")
+    ] = None,
+    rule: Annotated[Rule, typer.Option(help="Which factor is applied, and has its coverage measured.")] = Rule.Z,
+    arm: Arms = None,
+    scenarios: Scenarios = None,
+    baseline: Baseline = None,
+    allow_approximate: Annotated[
+        bool, typer.Option("--allow-approximate", help="Accept truths from an approximate fit, which under-corrects.")
+    ] = False,
+    no_plots: NoPlots = False,
+) -> None:
+    """Find how much wider a run's posteriors must be to cover, and apply that to real draws. It fits nothing."""
+    from sbccli.engine.pool import LocalPool
+
+    if not apply and (more_draws or to):
+        raise InputError("widening draws needs --apply\nFix: write `sbc widen REPORT --apply DRAWS.csv`")
+    with LocalPool(0 if no_plots else 1) as pool, stored_run(folder, baseline) as (store, record):
+        from sbccli.analysis import widening
+        from sbccli.analysis.widenable import WidenOptions
+        from sbccli.cli.publishing import publish_widening
+        from sbccli.experiment.files import shown_path
+        from sbccli.report import widened_draws
+        from sbccli.report.terminal import out, show_columns
+        from sbccli.report.wording import by_variable
+
+        require_arms(record, "--arm", arm or [])
+        files = widened_draws.read_draws([*(apply or []), *(more_draws or [])])
+        options = WidenOptions(rule.value, arm or [], scenarios or [], allow_approximate)
+        found = widening.widen(store, record, options)
+        applied = widened_draws.apply(found, files, to) if files else None
+        publish_widening(found, folder, store, None if no_plots else pool)
+        store.set_note(WIDENED, asdict(options))
+    if applied:
+        widened_draws.write_applied(applied)
+        out.print()
+        show_columns(
+            [
+                (
+                    "Widened",
+                    by_variable(applied.widened) + f", by the factors of {applied.arm}" * record.has_arms,
+                ),
+                *(("Left as they were", f"{by_variable(cells)}: {why}") for why, cells in applied.left.items()),
+                *(("Written", shown_path(path)) for path in list(applied.contents)[: len(files)]),
+            ]
+        )

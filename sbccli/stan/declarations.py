@@ -1,0 +1,63 @@
+"""The declarations of a Stan program, with the sizes and bounds that `stanc --info` leaves out."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+_BLOCK = re.compile(r"^([a-z ]+) \{\n(.*?)^\}", re.MULTILINE | re.DOTALL)
+_TYPES = (
+    "int|real|complex|(?:complex_)?(?:row_)?vector|(?:complex_)?matrix|simplex|(?:positive_)?ordered|unit_vector|"
+    "sum_to_zero_(?:vector|matrix)|(?:corr|cov|row_stochastic|column_stochastic)_matrix|cholesky_factor_co(?:rr|v)|tuple"
+)
+# It is matched against text in which whatever is nested has been blanked, so brackets need no counting.
+_DECLARATION = re.compile(
+    rf"^  (?:array\[(?P<outer>[^\]]*)\] )?(?P<type>{_TYPES})(?:<(?P<limits>[^>]*)>)?"
+    r"(?:\[(?P<inner>[^\]]*)\]|\([^)]*\))? (?P<names>[^;]*);",
+    re.MULTILINE,
+)
+
+
+@dataclass(frozen=True)
+class Declared:
+    block: str
+    type: str
+    sizes: tuple[str, ...]
+    lower: str | None
+    upper: str | None
+
+
+def blocks(formatted: str) -> dict[str, str]:
+    """`formatted` is what `stanc --auto-format` gives, with includes in place and no comments."""
+    return dict(_BLOCK.findall(formatted))
+
+
+def declarations(formatted: str) -> dict[str, Declared]:
+    found = {}
+    for block, text in blocks(formatted).items():
+        for match in _DECLARATION.finditer(_blanked(text)) if block not in ("functions", "model") else ():
+            outer, limits, inner, names = (
+                list(split_at_commas(text[slice(*match.span(group))]))
+                for group in ("outer", "limits", "inner", "names")
+            )
+            bounds = {key.strip(): value.strip() for key, _, value in (limit.partition("=") for limit in limits)}
+            for name in names:
+                declared = Declared(block, match["type"], (*outer, *inner), bounds.get("lower"), bounds.get("upper"))
+                found[name.partition("=")[0].strip()] = declared
+    return found
+
+
+def split_at_commas(text: str) -> Iterator[str]:
+    start = 0
+    for part in _blanked(text).split(",") if text else ():
+        yield " ".join(text[start : start + len(part)].split())
+        start += len(part) + 1
+
+
+def _blanked(text: str) -> str:
+    """With strings and the inside of brackets replaced by as many dots."""
+    depth, characters = 0, []
+    for character in re.sub(r'"[^"]*"', lambda string: "." * len(string[0]), text):
+        depth -= character in ")]}"
+        characters.append("." if depth else character)
+        depth += character in "([{"
+    return "".join(characters)

@@ -1,0 +1,52 @@
+import math
+
+import numpy as np
+
+from sbccli.engine.checks.supports import supports
+from sbccli.errors import Location
+from sbccli.experiment.files import read_file
+from sbccli.experiment.spec import StanSource
+from sbccli.stan.build import describe
+from sbccli.stan.program import Program
+
+
+def test_bounds_as_people_write_them(project, toolchain):
+    project.write("more.stan", "real<lower=-pi(), upper=pi()> angle; /* real<lower=5> free; */")
+    path = project.write(
+        "m.stan",
+        """
+        functions { real f(real x) { real y; return x; } }
+        data { int N; real top; vector[N] y; }
+        parameters {
+          real < lower = 0 > a, b; // é; }
+          real free; real start;
+          #include more.stan
+          array[N, 2] vector<upper = top * 2,
+                             lower = -1>[3] grid;
+          real<lower=start> end;
+          real<upper=min(y)> below;
+          real<lower=(N > 1 ? 0 : -1)> either;
+          vector<offset=free, multiplier=2>[N] shifted;
+          simplex[3] shares; tuple(real<lower=0>, real) pair;
+        }
+        transformed parameters { real<upper=0> c = -max({a, b}), d = -b; for (n in 1:N) { real local; } print("a;b}"); }
+        generated quantities { int count = 1; real<lower=0, upper=1> p = 0.5; }
+        """,
+    )
+    source = StanSource(read_file(path, Location("test")), (project.folder,), Location("test"))
+    interface, declarations = describe(source, toolchain)
+    program = Program(source, (), "", interface, path, "", declarations)
+    assert declarations["grid"].sizes == ("N", "2", "3")
+    assert supports(program, {"N": np.array(2), "top": np.array(1.5)}, interface.outputs) == {
+        **{name: [0, math.inf] for name in ["a", "b"]},
+        **{name: [-math.inf, math.inf] for name in ["free", "shifted"]},
+        **{name: [-math.inf, 0] for name in ["c", "d"]},
+        **dict.fromkeys(["end", "below", "either"], "its bounds are not fixed numbers"),
+        "angle": [-math.pi, math.pi],
+        "grid": [-1, 3],
+        "p": [0, 1],
+        "start": "it bounds `end`",
+        "shares": "it is declared as `simplex`",
+        "pair": "it is declared as `tuple`",
+        "count": "it is declared as `int`",
+    }
