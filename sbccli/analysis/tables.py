@@ -87,7 +87,7 @@ def calibration_tables(assessment: Assessment) -> dict[str, Table]:
         "arms": Table(tuple(arms[0]), [{name: [arm[name] for arm in arms] for name in arms[0]}]),
         **comparison,
         "pit": Table(("scenario", "arm", "sim", "quantity", *pit), _pit_blocks(assessment)),
-        "fits": Table(("scenario", "arm", "sim", "status", "seconds", "seed", *DIAGNOSTICS), _fit_blocks(assessment)),
+        "fits": fits_table(assessment),
         "histogram": Table(
             (*key, "folded", "bin", "left", "right", "count", "expected", "lower", "upper"),
             (named(row, histogram_block(record, row, folded=folded)) for row in rows for folded in (False, True)),
@@ -145,6 +145,10 @@ def _whole(numbers: Array) -> Array | list[int | None]:
     if np.isnan(numbers).any():
         return [None if math.isnan(number) else int(number) for number in numbers.tolist()]
     return numbers.astype(int)
+
+
+def fits_table(assessment: Assessment) -> Table:
+    return Table(("scenario", "arm", "sim", "status", "seconds", "seed", *DIAGNOSTICS), _fit_blocks(assessment))
 
 
 def _fit_blocks(assessment: Assessment) -> Iterator[Columns]:

@@ -20,6 +20,7 @@ class WidenOptions:
     arms: list[str] = field(default_factory=list)
     scenarios: list[str] = field(default_factory=list)
     allow_approximate: bool = False
+    baseline: str | None = None
 
 
 def check_run(store: Store, record: RunRecord) -> None:

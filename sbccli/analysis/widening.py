@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -70,6 +70,7 @@ class Widening:
 
 
 def widen(store: Store, record: RunRecord, options: WidenOptions) -> Widening:
+    record = replace(record, baseline=options.baseline or record.baseline)
     check_run(store, record)
     collectors = {
         (scenario.name, arm.name): IntervalCollector(LEVELS, partial(_declared, arm)) for scenario, arm in record.arms()
@@ -111,7 +112,7 @@ def _observed_scales(seen: IntervalCollector) -> dict[str, Scale]:
     return {
         cell: Scale(0, 1 if found.highest.max() < 1 else math.inf)
         for cell, found in ranges.items()
-        if found.lowest.min() > 0
+        if found.lowest.min() > 0 and (found.truth % 1).any()
     }
 
 
@@ -144,6 +145,8 @@ def _factor(row: Row, collector: IntervalCollector, reference: IntervalCollector
         factor.k_z_lower, factor.k_z_upper = widening.z_rule_interval(z[is_usable])
         if reference and cell in reference.places and reference.scale_of(cell) == factor.scale:
             _decompose(factor, found, is_usable, reference.of(cell))
+        elif reference and cell in reference.places:
+            notes.append("it is not split, since the baseline has it on another scale")
 
     def from_others(chosen: Array) -> float:
         return widening.z_rule(z[chosen & is_usable]) if rule == "z" else widening.grid_rule(covering.among(chosen))

@@ -12,8 +12,10 @@ import typer
 
 from sbccli import __version__
 from sbccli.cli.check import check
+from sbccli.cli.options import VerdictExit
+from sbccli.cli.questions import bias, design, ensemble
 from sbccli.cli.report import report
-from sbccli.cli.run import VerdictExit, run
+from sbccli.cli.run import run
 from sbccli.cli.setup import setup
 from sbccli.cli.signals import handled_by
 from sbccli.cli.widen import widen
@@ -28,7 +30,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, check, report, widen, setup):
+for command in (run, check, report, widen, design, bias, ensemble, setup):
     app.command()(command)
 
 

@@ -1,10 +1,18 @@
 """Options that several commands share."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
+
+from sbccli.errors import Exit, InputError
+
+if TYPE_CHECKING:
+    from sbccli.engine.pool import LocalPool
+
+PLOTTING = "sbccli.report.plots"
 
 ExperimentPath = Annotated[Path, typer.Argument(metavar="FILE", help="The experiment, in YAML.")]
 ReportPath = Annotated[Path, typer.Argument(metavar="REPORT", help="The report directory of a run.")]
@@ -36,3 +44,47 @@ def all_settings(
         "scenarios": json.dumps(scenarios, ensure_ascii=False) if scenarios else None,
     }
     return [*(settings or []), *(f"{key}={value}" for key, value in shorthands.items() if value is not None)]
+
+
+class VerdictExit(BaseException):
+    """Carries the verdict past typer, so that its exit code cannot be confused with one of typer's own."""
+
+    def __init__(self, exit_code: Exit) -> None:
+        self.exit_code = exit_code
+
+
+@dataclass(frozen=True)
+class Request:
+    """A looping command with its options."""
+
+    command: str
+    file: Path
+    out: Path | None
+    settings: list[str]
+    workers: int | None
+    plots: bool
+    fresh: bool = False
+
+    @property
+    def experiment(self) -> Path:
+        """A report directory stands for the copy of its experiment."""
+        if self.command not in ("design", "bias") or not self.file.is_dir():
+            return self.file
+        if self.out or not (self.file / "inputs" / "experiment.yaml").is_file():
+            raise InputError(
+                f"{self.file} is a folder\nFix: give an experiment file, or the directory of a run without --out"
+            )
+        return self.file / "inputs" / "experiment.yaml"
+
+    @property
+    def folder(self) -> Path:
+        return self.file if self.experiment != self.file else self.out or Path("reports", self.file.stem)
+
+    def pool(self) -> "LocalPool":
+        """Its workers load their libraries while this process loads its own and checks the experiment."""
+        from sbccli.engine.pool import LocalPool, usable_cores
+
+        return LocalPool(self.workers or usable_cores())
+
+    def finish(self, code: Exit) -> NoReturn:
+        raise VerdictExit(code)

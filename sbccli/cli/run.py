@@ -1,6 +1,5 @@
 """`sbc run`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,6 +11,7 @@ from sbccli.cli.options import (
     NoPlots,
     NSims,
     Out,
+    Request,
     Scenarios,
     Seed,
     Settings,
@@ -19,13 +19,6 @@ from sbccli.cli.options import (
     all_settings,
 )
 from sbccli.errors import Exit
-
-
-class VerdictExit(BaseException):
-    """Carries the verdict past typer, so that its exit code cannot be confused with one of typer's own."""
-
-    def __init__(self, exit_code: Exit) -> None:
-        self.exit_code = exit_code
 
 
 def run(
@@ -41,16 +34,14 @@ def run(
     fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop as soon as a failure is beyond doubt.")] = False,
 ) -> None:
     """Run an experiment: is the posterior calibrated? Running it again resumes."""
-    from sbccli.engine.pool import LocalPool, usable_cores
-
-    folder = out or Path("reports", file.stem)
-    # The workers load their libraries while this process loads its own and checks the experiment.
-    with LocalPool(workers or usable_cores()) as pool:
-        from sbccli.cli.calibrate import calibrate
+    request = Request("run", file, out, all_settings(settings, n_sims, seed, scenarios), workers, not no_plots, fresh)
+    with request.pool() as pool:
+        from sbccli.cli.fitting import calibrate
         from sbccli.engine.folder import check_usable, open_folder
+        from sbccli.experiment.load import load_experiment
 
-        check_usable(folder)
-        plan = checked_plan(file, all_settings(settings, n_sims, seed, scenarios))
-        with open_folder(folder, fresh=fresh) as store:
-            verdict = calibrate(plan, folder, store, pool, plots=not no_plots, fail_fast=fail_fast)
-    raise VerdictExit(Exit[verdict.name])
+        check_usable(request.folder)
+        plan = checked_plan(load_experiment(file, request.settings))
+        with open_folder(request.folder, fresh=fresh) as store:
+            verdict = calibrate(plan, request.folder, store, pool, plots=request.plots, fail_fast=fail_fast)
+    request.finish(Exit[verdict.name])

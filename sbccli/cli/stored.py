@@ -12,25 +12,37 @@ if TYPE_CHECKING:
     from sbccli.engine.record import RunRecord
     from sbccli.engine.store import Store
 
-WIDENED = "widened"
+WIDENED = "widen"
 """The note that holds the options of the last `sbc widen`, until the run changes."""
 
 
+def _no_run(folder: Path) -> InputError:
+    return InputError(f"{folder} holds no run\nFix: give the directory that `sbc run` wrote, such as reports/<name>")
+
+
 @contextmanager
-def stored_run(folder: Path, baseline: str | None = None) -> Iterator[tuple["Store", "RunRecord"]]:
+def stored(folder: Path) -> Iterator["Store"]:
     from sbccli.engine.folder import STORE, open_folder
 
-    no_run = InputError(f"{folder} holds no run\nFix: give the directory that `sbc run` wrote, such as reports/<name>")
     if not (folder / STORE).is_file():
-        raise no_run
+        raise _no_run(folder)
     with open_folder(folder) as store:
-        record = store.record()
-        if record is None:
-            raise no_run
-        if baseline is not None:
-            require_arms(record, "--baseline", [baseline])
-            record = replace(record, baseline=baseline)
-        yield store, record
+        yield store
+
+
+def run_in(store: "Store", folder: Path, baseline: str | None = None) -> "RunRecord":
+    record = store.record()
+    if record is None and store.record("bias"):
+        raise InputError(
+            f"{folder} holds `sbc bias`, whose truth may be fixed or from another model; this needs truths from the "
+            "distribution that the fit updates\nFix: give the directory that `sbc run` wrote"
+        )
+    if record is None:
+        raise _no_run(folder)
+    if baseline is None:
+        return record
+    require_arms(record, "--baseline", [baseline])
+    return replace(record, baseline=baseline)
 
 
 def require_arms(record: "RunRecord", option: str, names: list[str]) -> None:

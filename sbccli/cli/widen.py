@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from sbccli.cli.options import Arms, Baseline, NoPlots, ReportPath, Scenarios
-from sbccli.cli.stored import WIDENED, require_arms, stored_run
+from sbccli.cli.options import PLOTTING, Arms, Baseline, NoPlots, ReportPath, Scenarios
+from sbccli.cli.stored import WIDENED, require_arms, run_in, stored
 from sbccli.errors import InputError
 
 
@@ -41,21 +41,23 @@ def widen(
 
     if not apply and (more_draws or to):
         raise InputError("widening draws needs --apply\nFix: write `sbc widen REPORT --apply DRAWS.csv`")
-    with LocalPool(0 if no_plots else 1) as pool, stored_run(folder, baseline) as (store, record):
+    with LocalPool(0 if no_plots else 1, PLOTTING) as pool, stored(folder) as store:
         from sbccli.analysis import widening
         from sbccli.analysis.widenable import WidenOptions
-        from sbccli.cli.publishing import publish_widening
+        from sbccli.cli.publishing import publish_answer
         from sbccli.experiment.files import shown_path
         from sbccli.report import widened_draws
         from sbccli.report.terminal import out, show_columns
+        from sbccli.report.widening import widening_answer
         from sbccli.report.wording import by_variable
 
+        record = run_in(store, folder, baseline)
         require_arms(record, "--arm", arm or [])
         files = widened_draws.read_draws([*(apply or []), *(more_draws or [])])
-        options = WidenOptions(rule.value, arm or [], scenarios or [], allow_approximate)
+        options = WidenOptions(rule.value, arm or [], scenarios or [], allow_approximate, baseline)
         found = widening.widen(store, record, options)
         applied = widened_draws.apply(found, files, to) if files else None
-        publish_widening(found, folder, store, None if no_plots else pool)
+        publish_answer(widening_answer(found), record.experiment, {}, folder, store, None if no_plots else pool)
         store.set_note(WIDENED, asdict(options))
     if applied:
         widened_draws.write_applied(applied)

@@ -42,6 +42,11 @@ class BaseFit:
     part: str = WHOLE
     empty: Values = field(default_factory=dict)
     """The parameters without cells, of which Stan reports nothing."""
+    serves_all: bool = False
+    """For `truth: posterior_mean`, whose one truth the checks have found."""
+
+    def block_of(self, sim: int) -> int:
+        return 1 if self.serves_all else block_of(sim, self.size)
 
     def request(self, block: int, attempt: int) -> Request:
         seed = small_seed(self.seed, "base", self.scenario, self.arm, block, attempt)

@@ -26,6 +26,7 @@ class DatasetSource:
     data: Data
     simulator: Simulator
     accept: Expression | None
+    draws_data: bool = True
 
     giver = "the simulator"
     """Of the truths."""
@@ -40,7 +41,7 @@ class DatasetSource:
         for attempt in range(1, MOST_ATTEMPTS + 1):
             # Keeping the truth and redrawing only the data would change the prior.
             params = self.simulator.prior(rng)
-            values = params | self.simulator.likelihood(rng, params)
+            values = params | self.simulator.likelihood(rng, params) if self.draws_data else params
             if self._accepts(values):
                 return Dataset(values, attempt)
         assert self.accept

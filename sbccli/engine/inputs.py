@@ -28,7 +28,7 @@ _Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(f"{REAL.patt
 def snapshot(experiment: Experiment, files: Sequence[SourceFile]) -> dict[str, bytes]:
     """The content of `inputs/` by relative path. Files keep their places relative to each other."""
     folders = [path for path in experiment.named_paths.values() if path.is_dir()]
-    root = Path(os.path.commonpath([*folders, *(file.path.parent for file in files)]))
+    root = Path(os.path.commonpath([*folders, *(file.path.parent for file in files)] or [Path("/")]))
     resolved = copy.deepcopy(experiment.resolved)
     contents = {file.path.relative_to(root).as_posix(): file.content for file in files}
     for key, path in experiment.named_paths.items():

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import asdict, replace
 from typing import Protocol
 
-from sbccli.engine.base_fits import MOST_ATTEMPTS, base_key, block_of, truth_in
+from sbccli.engine.base_fits import MOST_ATTEMPTS, base_key, truth_in
 from sbccli.engine.codec import decode, encode
 from sbccli.engine.executor import Executor, Lost, seconds_allowed
 from sbccli.engine.plan import Plan
@@ -87,7 +87,7 @@ class Loop:
                 done = self.store.finished(base_key(datasets))
                 if 1 not in done:
                     self.store.add(datasets, base_key(datasets), 1, self.first_base_fits[datasets])
-                blocks = range(2, block_of(self.n_sims, base.size) + 1)
+                blocks = range(2, base.block_of(self.n_sims) + 1)
                 tasks += [Task(at, block, Purpose.BASE) for block in blocks if block not in done]
         for task, outcome in self._outcomes(tasks):
             datasets = self.jobs[task.job].datasets_fingerprint
@@ -98,7 +98,7 @@ class Loop:
         job = self.jobs[task.job]
         if job.base is None or task.stored_dataset:
             return task
-        datasets, block = job.datasets_fingerprint, block_of(task.sim, job.base.size)
+        datasets, block = job.datasets_fingerprint, job.base.block_of(task.sim)
         if datasets not in self.blocks or self.blocks[datasets][0] != block:
             ((_, fit),) = self.store.fits(datasets, base_key(datasets), block, block)
             self.blocks[datasets] = block, fit, decode(fit.posterior) if fit.posterior else None

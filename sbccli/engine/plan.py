@@ -44,6 +44,12 @@ def prepare(experiment: Experiment, say: Say) -> Plan:
         [arm for scenario in experiment.scenarios for arm in scenario.arms],
     )
     _check_baseline(experiment, scenarios)
+    arms = [arm for scenario in scenarios for arm in scenario.arms]
+    if experiment.may_be_wrong and not any(arm.quantities for arm in arms):
+        raise experiment.places["simulator"].error(
+            f"it gives no truth for any of {listing(arms[0].without_truth)}",
+            "define the estimand under the model's name for it",
+        )
     inputs = snapshot(experiment, shop.files)
     quantities = experiment.selection.quantities
     record = RunRecord(
@@ -63,6 +69,7 @@ def prepare(experiment: Experiment, say: Say) -> Plan:
         versions=shop.versions,
         input_hashes={name: hashlib.sha256(content).hexdigest() for name, content in inputs.items()},
         baseline=experiment.baseline,
+        command=experiment.command,
     )
     return Plan(experiment, record, tuple(planner.jobs), inputs, planner.first_base_fits)
 
@@ -81,7 +88,8 @@ class _Planner:
             sources = posterior_sources(self.shop, scenario, scenario.pool)
         else:
             sources = dict.fromkeys((arm.name for arm in scenario.arms), prior_source(self.shop, scenario))
-        arms = _named_apart([self.arm(scenario, arm, sources[arm.name]) for arm in scenario.arms])
+        checked = [self.arm(scenario, arm, sources[arm.name]) for arm in scenario.arms]
+        arms = _with_suppliers(self.experiment, checked, _named_apart(checked))
         for source in sources.values():
             if source.first_base_fit:
                 self.first_base_fits[source.fingerprint] = source.first_base_fit
@@ -89,7 +97,8 @@ class _Planner:
                 self.warnings.append(f"the simulator sometimes fails, and those simulations are left out: {failure}")
         read = {name for expression in self.experiment.derived.values() for name in expression.names}
         data = {name: value for name, value in scenario.data.values.items() if name in read}
-        return ScenarioRecord(scenario.name, source.fingerprint, data, arms)
+        design = {key: getattr(scenario.design, key) for key in ("level", "gaps", "decision")}
+        return ScenarioRecord(scenario.name, source.fingerprint, data, arms, design)
 
     def arm(self, scenario: Scenario, arm: Arm, source: CheckedSource) -> CheckedArm:
         shop, datasets = self.shop, source.fingerprint
@@ -104,7 +113,7 @@ class _Planner:
         self.reads |= shared | checked.reads
         self.catalogues += checked.catalogues
         shop.versions |= checked.versions
-        shop.files += checked.job.modules
+        shop.keep(checked.job.modules)
         # `log_lik` has only now been called, and may have imported more.
         modules = shop.modules(scenario)
         fits = fingerprint(checked.job.fingerprint, [file.digest for file in modules])
@@ -114,10 +123,7 @@ class _Planner:
         self.jobs.append(job)
         records = [replace(record, fingerprint=fits) for record in checked.records]
         if base := job.base:
-            records = [
-                replace(record, datasets=datasets, truth_from=source.truth_from, block_size=base.size)
-                for record in records
-            ]
+            records = [replace(record, datasets=datasets, block_size=base.size) for record in records]
         return replace(checked, job=job, records=records)
 
     def complain(self, unread: list[InputError], arms: list[Arm]) -> None:
@@ -137,6 +143,19 @@ def _named_apart(arms: list[CheckedArm]) -> list[ArmRecord]:
         for checked in arms
         for record in checked.records
     ]
+
+
+def _with_suppliers(experiment: Experiment, checked: list[CheckedArm], records: list[ArmRecord]) -> list[ArmRecord]:
+    """In posterior mode each arm notes the one that supplies its truths, whose name is only now settled."""
+    jobs = [arm.job for arm in checked for _ in arm.records]
+    names = {(job.arm, record.part): record.name for job, record in zip(jobs, records, strict=True)}
+    suppliers = [names.get((job.base.arm, job.base.part), "") if job.base else "" for job in jobs]
+    for job, supplier in zip(jobs, suppliers, strict=True):
+        if job.base and job.base.part == experiment.truth_from != supplier:
+            raise experiment.places["truth_from"].error(
+                f"several solves give `{job.base.part}`", f"write it as in `{supplier}`"
+            )
+    return [replace(record, truth_from=supplier) for record, supplier in zip(records, suppliers, strict=True)]
 
 
 def _check_baseline(experiment: Experiment, scenarios: list[ScenarioRecord]) -> None:

@@ -38,12 +38,12 @@ def usable_cores() -> int:
 
 
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, preload: str) -> None:
         self.scratch = tempfile.mkdtemp(prefix="sbc-worker-")
         self.connection, theirs = Pipe()
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "sbccli.engine.worker", str(theirs.fileno())],
+                [sys.executable, "-P", "-m", "sbccli.engine.worker", str(theirs.fileno()), preload],
                 env={**os.environ, "TMPDIR": self.scratch},
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
@@ -99,12 +99,13 @@ class _Worker:
 
 
 class LocalPool:
-    def __init__(self, size: int) -> None:
-        self.size = size
+    def __init__(self, size: int, preload: str = "sbccli.engine.simulation") -> None:
+        """Workers import `preload` while the launcher is still busy."""
+        self.size, self.preload = size, preload
         self.workers: list[_Worker] = []
 
     def __enter__(self) -> Self:
-        self.workers = [_Worker() for _ in range(min(self.size, STARTED_EARLY))]
+        self.workers = [_Worker(self.preload) for _ in range(min(self.size, STARTED_EARLY))]
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -132,7 +133,7 @@ class LocalPool:
                     if batch := take(worker.room):
                         worker.give(message, batch)
                 while len(self.workers) < self.size and (batch := take(1)):
-                    self.workers.append(_Worker())
+                    self.workers.append(_Worker(self.preload))
                     self.workers[-1].give(message, batch)
                 busy = [worker for worker in self.workers if worker.queue]
                 if not busy:

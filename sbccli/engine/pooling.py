@@ -24,6 +24,8 @@ class Pool:
 
     def __call__(self, replicated: Values) -> Values:
         """What the pooled data have in place of the observed. `replicated` is what the replicate has in their place."""
+        if self.spec.replaces:
+            return replicated
         spec, observed, replicate = self.spec, self.data.values, self.moved(replicated)
         pooled = {size: np.asarray(observed[size] + replicate[size]) for size in (*spec.sizes, *spec.groups.values())}
         pooled |= {new: replicate[old] for new, old in spec.renamed.items()}
@@ -50,6 +52,12 @@ class Pool:
         pooled = {}
         for name in returned:
             if name in self.data.others:
+                if not np.array_equal(
+                    np.array(returned[name], dtype=object), np.array(self.data.labels[name], dtype=object)
+                ):
+                    raise function.where.error(
+                        f"{function} changes `{name}`, but only numbers can be pooled", "code its labels as 1, 2, ..."
+                    )
                 continue
             try:
                 value = as_value(returned[name])

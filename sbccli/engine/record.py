@@ -42,6 +42,7 @@ class ArmRecord:
     """Of the variables that come as predictives."""
     derived_left_out: list[str] = field(default_factory=list)
     """The entries that read something of which this arm has no draws."""
+    without_truth: list[str] = field(default_factory=list)
     datasets: str = ""
     """In posterior mode, the fingerprint of its datasets, which depend on the arm that supplies the truths."""
     truth_from: str = ""
@@ -65,6 +66,8 @@ class ScenarioRecord:
     data: Values
     """The fixed data that `derived` reads."""
     arms: list[ArmRecord]
+    design: dict[str, Any] = field(default_factory=dict)
+    """`level`, `gaps` and `decision`."""
 
     def datasets_of(self, arm: ArmRecord) -> str:
         return arm.datasets or self.fingerprint
@@ -97,6 +100,7 @@ class RunRecord:
     fail_fast: bool = False
     early_stop: EarlyStop | None = None
     baseline: str | None = None
+    command: str = "run"
 
     @property
     def last_sim(self) -> int:

@@ -100,7 +100,8 @@ class ReplicateSource:
 
     def log_likelihood(self, view: FitView, example: Values) -> FromSimulator:
         """Of the observed data plus that of the replicate. Raises NoDensityError."""
-        replicated = [name for name in self.data.values if replicate_key(name) in example]
+        received = view.received | {old for new, old in self.pool.spec.renamed.items() if new in view.received}
+        replicated = [name for name in self.data.values if replicate_key(name) in example and name in received]
         before = {name: draws.shape[1:] for name, draws in self.first_block.items() if is_plain(draws)}
         axes = {name: doubled_axis(before[name], example[name].shape) for name in view.reported & before.keys()}
         usable = frozenset(name for name in axes if axes[name] is not None or before[name] == example[name].shape)

@@ -80,13 +80,13 @@ class Store:
         self.connection.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (key, encode(content)))
         self.commit()
 
-    def record(self) -> RunRecord | None:
-        """Of the latest run."""
-        stored = self.note("run")
+    def record(self, command: str = "run") -> RunRecord | None:
+        """Of the latest use of this command."""
+        stored = self.note(command)
         return stored and RunRecord.from_dict(stored)
 
     def set_record(self, record: RunRecord) -> None:
-        self.set_note("run", asdict(record))
+        self.set_note(record.command, asdict(record))
 
     def finished(self, fits: str) -> set[int]:
         query = "SELECT sim FROM fits WHERE fingerprint = ? AND NOT retry_on_resume"

@@ -1,4 +1,4 @@
-"""A worker process: `python -m sbccli.engine.worker DESCRIPTOR`.
+"""A worker process: `python -m sbccli.engine.worker DESCRIPTOR MODULE`.
 
 It leads a process group that also holds the programs it starts, so one signal ends them all.
 """
@@ -40,14 +40,13 @@ def _serve(connection: Connection, inbox: "queue.SimpleQueue[bytes]") -> None:
                 connection.send(("result", work(task)))
 
 
-def main(descriptor: int) -> None:
+def main(descriptor: int, preload: str) -> None:
     connection = Connection(descriptor)
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     receiver = threading.Thread(target=_receive, args=(connection, inbox, os.environ["TMPDIR"]), daemon=True)
     receiver.start()
     try:
-        # Now, while the launcher is busy with its checks.
-        importlib.import_module("sbccli.engine.simulation")
+        importlib.import_module(preload)
         connection.send(("ready", None))
         _serve(connection, inbox)
     except (KilledError, MemoryError):
@@ -65,4 +64,4 @@ def main(descriptor: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(int(sys.argv[1]), sys.argv[2])

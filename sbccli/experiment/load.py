@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from sbccli.errors import Location
 from sbccli.experiment.data import Data, read_data_file
+from sbccli.experiment.design_settings import design_spec
 from sbccli.experiment.document import QUOTING_FIX, Document, KeyPath, read_yaml
 from sbccli.experiment.files import MEGABYTE, read_file
 from sbccli.experiment.fit_settings import fit_spec
@@ -23,9 +25,11 @@ from sbccli.expressions.expression import Expression
 from sbccli.expressions.syntax import NAME
 
 LARGEST_EXPERIMENT = 10 * MEGABYTE
+ENSEMBLE_WORLDS = 20_000
 
 
-def load_experiment(path: Path, settings: Sequence[str] = ()) -> Experiment:
+def load_experiment(path: Path, settings: Sequence[str] = (), command: str | None = "run") -> Experiment:
+    """Without a `command`, it is loaded for the one that it seems to be written for."""
     file = read_file(path, Location("experiment"), LARGEST_EXPERIMENT)
     if file.path.suffix == ".stan":
         raise Location(file.shown).error("this is a Stan program", "give the YAML file that names it under `model:`")
@@ -37,9 +41,17 @@ def load_experiment(path: Path, settings: Sequence[str] = ()) -> Experiment:
     document = with_settings(document, settings)
     keys = validate(document)
     references = References(document, file.path.parent)
-    loader = _Loader(references)
-    scenarios = tuple(loader.scenario(name, variant) for name, variant in scenario_documents(document, keys))
-    loader.check_settings_took_effect()
+    variants = dict(scenario_documents(document, keys))
+    first = validate(next(iter(variants.values())))
+    command = command or _likely_command(first)
+    loader = _Loader(
+        references, command, needs_fits=command != "ensemble" and not (command == "design" and first.design.linear)
+    )
+    scenarios = tuple(loader.scenario(name, variant) for name, variant in variants.items())
+    if loader.needs_fits:
+        loader.check_settings_took_effect()
+    selection = _selection(keys, document)
+    is_sized = "n_sims" in keys.model_fields_set or command != "ensemble"
     return Experiment(
         file=file,
         resolved=document.content,
@@ -47,12 +59,12 @@ def load_experiment(path: Path, settings: Sequence[str] = ()) -> Experiment:
         files=tuple(references.files.values()),
         places={key: document.at(key) for key in ExperimentFile.model_fields},
         scenarios=scenarios,
-        n_sims=keys.n_sims,
+        n_sims=keys.n_sims if is_sized else ENSEMBLE_WORLDS,
         seed=keys.seed,
         alpha=keys.alpha,
         level=keys.level,
         bins=keys.bins,
-        selection=_selection(keys, document),
+        selection=replace(selection, exclude=(*selection.exclude, *[JOINT_LOG_LIK] * (command == "bias"))),
         derived=_derived(keys, document),
         log_lik=keys.log_lik,
         accept=None if keys.accept is None else Expression(keys.accept, document.at("accept")),
@@ -60,12 +72,20 @@ def load_experiment(path: Path, settings: Sequence[str] = ()) -> Experiment:
         baseline=keys.baseline,
         mode=keys.mode,
         truth_from=keys.truth_from or keys.baseline,
+        command=command,
     )
 
 
+def _likely_command(keys: ExperimentFile) -> str:
+    if keys.simulator is None:
+        return "design" if keys.design.linear else "run"
+    has_data = keys.simulator.likelihood or keys.simulator.python or keys.simulator.stan or keys.simulator.replicate
+    return "bias" if keys.truth else "run" if has_data or keys.model else "ensemble"
+
+
 class _Loader:
-    def __init__(self, references: References) -> None:
-        self.references = references
+    def __init__(self, references: References, command: str, *, needs_fits: bool) -> None:
+        self.references, self.command, self.needs_fits = references, command, needs_fits
         self.sources: dict[KeyPath | tuple[KeyPath, str], Data] = {}
         """Each is read once, however many scenarios share it."""
         self.in_effect: set[str] = set()
@@ -73,9 +93,17 @@ class _Loader:
     def scenario(self, name: str, document: Document) -> Scenario:
         keys, references = validate(document), self.references.within(document)
         data = self.data(references)
-        pool = pool_spec(keys, references)
+        design = design_spec(keys.design, references)
+        if not self.needs_fits:
+            simulator = (
+                SimulatorSpec(document.at("simulator"))
+                if self.command == "design"
+                else _simulator(keys, references, False)
+            )
+            return Scenario(name, data, simulator, (), None, design)
+        simulator, pool = _simulator(keys, references, True), pool_spec(keys, references, self.command)
         arms = tuple(self.arm(label, variant, data) for label, variant in arm_documents(document, keys))
-        return Scenario(name, data, _simulator(keys, references), arms, pool)
+        return Scenario(name, data, simulator, arms, pool, design)
 
     def arm(self, name: str, document: Document, shared: Data) -> Arm:
         keys, references = validate(document), self.references.within(document)
@@ -134,7 +162,7 @@ def _stan_source(written: str, keys: ExperimentFile, references: References, *ke
 
 def _refit_model(keys: ExperimentFile, references: References) -> StanSource | None:
     document = references.document
-    if not (keys.pool and keys.pool.model):
+    if keys.truth or not (keys.pool and keys.pool.model):
         return None
     if document.origin(("model",))[0] == "arms" and document.origin(("pool", "model"))[0] != "arms":
         raise document.at("model").error(
@@ -160,9 +188,13 @@ def _data_source(source: Any, key: KeyPath, references: References) -> Data:
     return data
 
 
-def _simulator(keys: ExperimentFile, references: References) -> SimulatorSpec:
+def _simulator(keys: ExperimentFile, references: References, needs_data: bool) -> SimulatorSpec:
     section, document = keys.simulator, references.document
     where = document.at("simulator")
+    if section is None:
+        raise where.error(
+            "this key is missing", "use `sbc design`" if keys.design.linear and needs_data else "add `simulator:`"
+        )
     covariates, prior, likelihood = (
         tuple(Entry(key, text, document.at("simulator", part, key)) for key, text in getattr(section, part).items())
         for part in ("covariates", "prior", "likelihood")
@@ -171,9 +203,12 @@ def _simulator(keys: ExperimentFile, references: References) -> SimulatorSpec:
         if section.stan or section.replicate or covariates or prior or likelihood:
             raise where.error("a Python simulator stands alone", "remove the other keys under `simulator`")
         return SimulatorSpec(where, python=references.file(section.python, "simulator", "python"))
-    if sum(map(bool, (likelihood, section.stan, section.replicate))) != 1:
+    if sum(map(bool, (likelihood, section.stan, section.replicate))) not in (1, int(needs_data)):
         options = "`likelihood`, " + "`replicate`, " * (keys.mode == POSTERIOR)
-        raise where.error(f"the data must come from exactly one of {options}`python` and `stan`")
+        raise where.error(
+            f"the data must come from exactly one of {options}`python` and `stan`",
+            "to look at a prior alone, use `sbc ensemble`" * (not keys.model),
+        )
     stan = _stan_source(section.stan, keys, references, "simulator", "stan") if section.stan else None
     return SimulatorSpec(where, covariates, prior, likelihood, stan=stan, replicate=section.replicate)
 

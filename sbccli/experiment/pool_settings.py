@@ -6,22 +6,28 @@ from sbccli.experiment.schema import NO_COUNT, ExperimentFile
 from sbccli.experiment.spec import POSTERIOR, PoolSpec
 
 
-def pool_spec(keys: ExperimentFile, references: References) -> PoolSpec | None:
+def pool_spec(keys: ExperimentFile, references: References, command: str) -> PoolSpec | None:
     at, section = references.document.at, keys.pool
-    if keys.mode != POSTERIOR:
+    if keys.truth and command != "bias":
+        raise at("truth").error(
+            "even an exact posterior is not calibrated for a fixed truth", "use `sbc bias`, or remove it"
+        )
+    if keys.mode != POSTERIOR and not keys.truth:
         given = {
             ("pool",): section,
             ("truth_from",): keys.truth_from,
-            ("simulator", "replicate"): keys.simulator.replicate,
+            ("simulator", "replicate"): keys.simulator and keys.simulator.replicate,
         }
         for key in (key for key, value in given.items() if value):
             raise at(*key).error("this belongs to posterior SBC", "add `mode: posterior`, or remove it")
         return None
     if keys.accept is not None:
         raise at("accept").error(
-            "in posterior mode a truth is used once, and redrawing only its replicate would fail a correct model",
+            "a truth from the posterior is used once, and redrawing only its replicate would distort the result",
             "remove it",
         )
+    if keys.truth:
+        return PoolSpec(at("truth"), (), {}, {}, {}, (), None, replaces=True)
     if keys.flat_prior:
         raise at("flat_prior").error("posterior mode takes flat priors as they are", "remove it")
     if section is None or not (section.stack or section.renamed or section.python):

@@ -27,6 +27,10 @@ def _as_stack(value: Any) -> Any:
     return {NO_COUNT: value} if isinstance(value, list | str) else value
 
 
+def _as_gaps(value: Any) -> Any:
+    return {"*": value} if isinstance(value, int | float) else value
+
+
 def _in_lower_case(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
 
@@ -174,6 +178,40 @@ METHOD_OPTIONS: dict[str, type[Section]] = {
 }
 
 
+class LinearSection(Section):
+    matrix: ExpressionText | None = Field(
+        default=None, description="A row for each observation, a column for each coefficient"
+    )
+    noise_sd: ExpressionText | None = Field(default=None, description="One for all rows, or one for each")
+    names: Names = Field(default=[], description="Of the coefficients")
+    prior_mean: ExpressionText | None = None
+    prior_sd: ExpressionText | None = Field(default=None, description=".inf is flat")
+    python: str | None = Field(default=None, description="file.py:function, whose function(data) returns any of these")
+
+
+class DecisionSection(Section):
+    contrast: dict[str, float] = Field(min_length=1, description="Acting gains this weighted sum, less the threshold")
+    threshold: float = 0
+
+
+class MeasurementSection(Section):
+    contrast: dict[str, float] = Field(min_length=1, description="The weighted sum that is measured")
+    se: Positive
+
+
+class DesignSection(Section):
+    level: float = Field(default=0.8, gt=0, le=0.999999, description="Of the central intervals")
+    gap: Annotated[dict[str, Positive], BeforeValidator(_as_gaps)] = Field(
+        default={},
+        description="A quantity is resolved when its interval is narrower than this; by name or glob, or one for all",
+    )
+    linear: LinearSection | None = Field(
+        default=None, description="A linear model with known noise, for the closed form"
+    )
+    decision: DecisionSection | None = None
+    experiment: MeasurementSection | None = Field(default=None, description="One further measurement")
+
+
 class ExperimentFile(Section):
     mode: Literal["prior", "posterior"] = Field(default="prior", description="Where the truths come from")
     model: str | None = Field(default=None, description="The Stan program to check; paths are relative to this file")
@@ -181,7 +219,7 @@ class ExperimentFile(Section):
     data: Any = Field(
         default=None, description="A mapping, a .json or .csv path, or a list of these; later entries win"
     )
-    simulator: SimulatorSection
+    simulator: SimulatorSection | None = None
     n_sims: Integer = Field(default=200, ge=1, le=MOST_SIMULATIONS)
     seed: Integer = Field(default=0, ge=0, lt=2**63)
     alpha: float = Field(default=0.05, ge=1e-6, le=0.5, description="The false-alarm rate of the whole run")
@@ -200,6 +238,10 @@ class ExperimentFile(Section):
     baseline: ArmName | None = Field(default=None, description="The arm that the others are compared with")
     pool: PoolSection | None = Field(default=None, description="How a replicate joins the observed data")
     truth_from: ArmName | None = Field(default=None, description="The arm whose posterior supplies every arm's truths")
+    truth: Literal["posterior_mean"] | None = Field(
+        default=None, description="For `sbc bias`: fix the truth at a fit to `data`"
+    )
+    design: DesignSection = Field(default_factory=DesignSection)
     grid: dict[str, Any] = Field(
         default={}, description="Axes to cross: a list of values of a data variable, or labelled overrides"
     )

@@ -61,6 +61,29 @@ class PoolSpec:
     groups: dict[str, str]
     fresh: tuple[str, ...]
     python: PythonFunction | None
+    replaces: bool = False
+    """For `truth: posterior_mean`: the replicate stands alone."""
+
+
+@dataclass(frozen=True)
+class LinearSpec:
+    where: Location
+    numbers: dict[str, Expression]
+    names: tuple[str, ...]
+    python: PythonFunction | None
+
+
+@dataclass(frozen=True)
+class DesignSpec:
+    where: Location
+    places: dict[str, Location]
+    level: float
+    gaps: dict[str, float]
+    linear: LinearSpec | None
+    decision: tuple[dict[str, float], float] | None
+    """The contrast and the threshold."""
+    experiment: tuple[dict[str, float], float] | None
+    """The contrast and its standard error."""
 
 
 @dataclass(frozen=True)
@@ -107,10 +130,11 @@ class Scenario:
     arms: tuple[Arm, ...]
     pool: PoolSpec | None
     """None in prior mode."""
+    design: DesignSpec
 
     @property
     def timeout(self) -> float:
-        return max(arm.fit.timeout for arm in self.arms)
+        return max((arm.fit.timeout for arm in self.arms), default=FitSpec.timeout)
 
 
 @dataclass(frozen=True)
@@ -137,3 +161,14 @@ class Experiment:
     baseline: str | None
     mode: str
     truth_from: str | None
+    command: str
+    """What it was loaded for: `run`, `design`, `bias` or `ensemble`."""
+
+    @property
+    def needs_fits(self) -> bool:
+        return bool(self.scenarios[0].arms)
+
+    @property
+    def may_be_wrong(self) -> bool:
+        """`sbc bias` takes a simulator that differs from the model, and gives no verdict."""
+        return self.command == "bias"

@@ -3,9 +3,11 @@
 import ast
 import signal
 import sys
+import sysconfig
 import threading
 import traceback
 import types
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -51,7 +53,7 @@ def time_limit(seconds: float) -> Iterator[None]:
 
 def load_module(file: SourceFile) -> types.ModuleType:
     """Run the content that was read with the experiment. Like a script, it can import its neighbours."""
-    name = f"_sbc_{file.digest[:16]}"
+    name = _module_name(file)
     if name not in sys.modules:
         module = types.ModuleType(name)
         module.__file__ = str(file.path)
@@ -64,6 +66,10 @@ def load_module(file: SourceFile) -> types.ModuleType:
             del sys.modules[name]
             raise InputError(str(error)) from None
     return sys.modules[name]
+
+
+def _module_name(file: SourceFile) -> str:
+    return f"_sbc_{file.digest[:16]}_{zlib.crc32(bytes(file.path))}"
 
 
 def load_function(function: PythonFunction, parameters: str) -> Callable[..., Any]:
@@ -99,12 +105,52 @@ def _for_python(value: Value) -> Any:
     return value.item() if np.ndim(value) == 0 else value.copy()
 
 
+class WatchedData(dict[str, Any]):
+    """Notes the names that are looked up. Going through all of them counts as reading all."""
+
+    reads: set[str]
+
+    @classmethod
+    def of(cls, data: dict[str, Any], reads: set[str]) -> "WatchedData":
+        watched = cls(data)
+        watched.reads = reads
+        return watched
+
+    def __getitem__(self, name: str) -> Any:
+        self.reads.add(name)
+        return super().__getitem__(name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        self.reads.add(name)
+        return super().get(name, default)
+
+    def pop(self, name: str, *default: Any) -> Any:
+        self.reads.add(name)
+        return super().pop(name, *default)
+
+    def __iter__(self) -> Iterator[str]:
+        self.reads.update(super().keys())
+        return super().__iter__()
+
+    def keys(self) -> Any:
+        self.reads.update(super().keys())
+        return super().keys()
+
+    def items(self) -> Any:
+        self.reads.update(super().keys())
+        return super().items()
+
+    def values(self) -> Any:
+        self.reads.update(super().keys())
+        return super().values()
+
+
 def data_for_python(data: Data) -> dict[str, Any]:
     return data.labels | for_python(data.values)
 
 
-def imported_files(folders: set[Path]) -> list[SourceFile]:
-    """The source of every module so far imported from under these folders, installed packages apart."""
+def imported_files() -> list[SourceFile]:
+    """The source of every module so far imported, but for Python's own and installed packages."""
     ours = Path(__file__).parents[1]
     paths = {
         Path(module.__dict__["__file__"])
@@ -112,12 +158,16 @@ def imported_files(folders: set[Path]) -> list[SourceFile]:
         if not name.startswith(("_sbc_", "__main__"))
         and isinstance(getattr(module, "__dict__", {}).get("__file__"), str)
     }
-    installed = {ours, *(Path(prefix, "lib") for prefix in (sys.prefix, sys.base_prefix))}
+    installed = {
+        ours,
+        Path(sysconfig.get_path("stdlib")),
+        *(Path(prefix, "lib") for prefix in (sys.prefix, sys.base_prefix)),
+    }
     return [
         read_file(path, Location(shown_path(path)))
         for path in sorted(paths)
-        if path.suffix == ".py" and folders & set(path.parents) and not installed & set(path.parents)
-        if "site-packages" not in path.parts
+        if path.suffix == ".py" and path.is_file() and not installed & set(path.parents)
+        if not {"site-packages", "dist-packages"} & set(path.parts)
     ]
 
 

@@ -6,7 +6,15 @@ from pydantic import ValidationError
 
 from sbccli.errors import InputError, listing, suggest
 from sbccli.experiment.document import QUOTING_FIX, Document
-from sbccli.experiment.schema import ExperimentFile, FitSection, PoolSection, Section, SimulatorSection
+from sbccli.experiment.schema import (
+    DesignSection,
+    ExperimentFile,
+    FitSection,
+    LinearSection,
+    PoolSection,
+    Section,
+    SimulatorSection,
+)
 
 _SET_BY_SBC = {
     "seed": "each fit gets its own seed from the experiment's `seed`",
@@ -101,6 +109,8 @@ def _fix_for_unknown(key: str, section: type[Section], *, in_arm: bool) -> str:
         "under `fit`": FitSection,
         "under `simulator`": SimulatorSection,
         "under `pool`": PoolSection,
+        "under `design`": DesignSection,
+        "under `design.linear`": LinearSection,
     }
     for home, other in homes.items():
         if other is not section and key in _keys_of(other):

@@ -19,7 +19,7 @@ from sbccli.expressions.syntax import NAME
 
 MOST_SCENARIOS, MOST_ARMS = 1000, 100
 LONGEST_LABEL = 24
-SCENARIO_KEYS = ("data", "model", "simulator", "fit", "pool")
+SCENARIO_KEYS = ("data", "model", "simulator", "fit", "pool", "design")
 ARM_KEYS = ("model", "data", "pool", "fit")
 
 Change = Callable[[Document], Document]

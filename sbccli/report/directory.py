@@ -1,31 +1,42 @@
 """Writing the files of a report."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from sbccli.analysis.tables import Table
 from sbccli.engine.executor import Executor, Lost
 from sbccli.report.csv_files import write_csv
-from sbccli.report.figures import FIGURE_NAMES, Figure
-from sbccli.report.page import Images
+from sbccli.report.figures import Figure
+from sbccli.report.page import DETAILS, page_with
 
 PAGE = "report.html"
 PLOTS = "plots"
-_TABLES = ("summary", "arms", "compare", "pit", "fits", "histogram", "ecdf", "coverage", "widen", "widen_coverage")
+# What each command writes besides its part of the page: tables, then plots.
+OUTPUTS = {
+    "run": (
+        "summary arms compare pit fits histogram ecdf coverage",
+        "ecdf_difference ecdf_difference_folded rank_histogram coverage estimate_vs_truth ecdf compare",
+    ),
+    "widen": ("widen widen_coverage", "widen_coverage"),
+    "design": (
+        "design design_summary design_worlds decision",
+        "design_widths design_width_distribution design_contraction",
+    ),
+    "bias": ("bias", "bias bias_errors"),
+    "ensemble": ("ensemble", "ensemble ensemble_conditions"),
+}
 
 
-def clear_report(folder: Path) -> None:
-    """Remove what an earlier run derived, so that its verdict is never taken for this run's. Other files stay."""
-    for name in ("summary.json", "summary.md", PAGE, *(f"{name}.csv" for name in _TABLES)):
-        (folder / name).unlink(missing_ok=True)
-    clear_plots(folder, FIGURE_NAMES)
-
-
-def clear_plots(folder: Path, names: Sequence[str]) -> None:
+def clear_report(folder: Path, *commands: str, summaries: bool = False) -> None:
+    """Remove what these commands derived earlier, so that an old answer is never taken for a new one."""
+    names = ["summary.json", "summary.md", "fits.csv"] * summaries
+    for tables, plots in map(OUTPUTS.__getitem__, commands):
+        names += [f"{name}.csv" for name in tables.split()] + [f"{PLOTS}/{name}.png" for name in plots.split()]
     for name in names:
-        (folder / PLOTS / f"{name}.png").unlink(missing_ok=True)
+        (folder / name).unlink(missing_ok=True)
+    update_page(folder, dict.fromkeys([*commands, *[DETAILS] * ("run" in commands)], ""))
     with suppress(OSError):
         (folder / PLOTS).rmdir()
 
@@ -64,12 +75,11 @@ def write_plots(folder: Path, figures: Sequence[Figure], executor: Executor) -> 
     return images
 
 
-def plots_on_disk(folder: Path, figures: Callable[[], Sequence[Figure]]) -> Images:
-    paths = (
-        [(figure, folder / PLOTS / f"{figure.name}.png") for figure in figures()] if (folder / PLOTS).is_dir() else []
-    )
-    return [(figure, path.read_bytes()) for figure, path in paths if path.is_file()]
-
-
-def write_page(folder: Path, html: str) -> None:
-    (folder / PAGE).write_text(html, encoding="utf-8")
+def update_page(folder: Path, sections: Mapping[str, str]) -> None:
+    """Replace these commands' parts of the page, and keep the others'."""
+    path = folder / PAGE
+    html = page_with(path.read_text(encoding="utf-8", errors="replace") if path.exists() else "", sections)
+    if html:
+        path.write_text(html, encoding="utf-8")
+    else:
+        path.unlink(missing_ok=True)

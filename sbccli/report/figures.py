@@ -12,16 +12,6 @@ from sbccli.analysis.tables import Columns, coverage_block, ecdf_block, histogra
 from sbccli.report.panels import MOST_PANELS, MOST_SCENARIOS, arrange, panel_title, wrapped
 
 MOST_POINTS = 500
-FIGURE_NAMES = (
-    "ecdf_difference",
-    "rank_histogram",
-    "ecdf_difference_folded",
-    "coverage",
-    "estimate_vs_truth",
-    "ecdf",
-    "compare",
-    "widen_coverage",
-)
 
 
 @dataclass(frozen=True)
@@ -159,8 +149,8 @@ def _comparison(assessment: Assessment, rows: Sequence[Row]) -> list[Figure]:
             "quantity": [found.quantity for found in groups[key]],
             "status": ["fail" if found.is_clear and found.delta_crps > 0 else "pass" for found in groups[key]],
             **{
-                name: [100 * getattr(found, name) / found.baseline_crps for found in groups[key]]
-                for name in ("delta_crps", "lower", "upper")
+                name: [100 * getattr(found, field) / found.baseline_crps for found in groups[key]]
+                for name, field in (("value", "delta_crps"), ("lower", "lower"), ("upper", "upper"))
             },
         }
         for key in keys

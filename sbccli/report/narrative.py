@@ -123,25 +123,29 @@ def fit_fact(arm: ArmRecord) -> str:
     return f"{arm.description}, " + (f"{arm.draws:,} draws ranked" if has_draws else "no draws")
 
 
+def _labelled(assessment: Assessment, name: str, text_of: Callable[[Health], str]) -> list[tuple[str, str]]:
+    return [(name, text) for text in by_text(assessment, lambda health: filter(None, [text_of(health)]))]
+
+
+def fits_facts(assessment: Assessment) -> list[tuple[str, str]]:
+    is_alone = len(assessment.health) == 1
+    facts = _labelled(assessment, "Fits", _fits_fact if is_alone else lambda health: fit_fact(health.results.arm))
+    facts += _labelled(assessment, "Truths", _truths_fact)
+    return facts + _labelled(assessment, "Accepted", _accepted) * bool(assessment.record.accept)
+
+
+def _accepted(health: Health) -> str:
+    return f"{100 * health.acceptance_rate:.3g}% of simulated datasets" if health.acceptance_rate else ""
+
+
 def _facts(assessment: Assessment) -> list[tuple[str, str]]:
-    record = assessment.record
-    facts: list[tuple[str, str]] = []
+    record, facts = assessment.record, fits_facts(assessment)
 
     def add(name: str, text_of: Callable[[Health], str]) -> None:
-        texts = by_text(assessment, lambda health: filter(None, [text_of(health)]))
-        facts.extend((name, text) for text in texts)
+        facts.extend(_labelled(assessment, name, text_of))
 
-    add("Fits", _fits_fact if len(assessment.health) == 1 else lambda health: fit_fact(health.results.arm))
-    add("Truths", _truths_fact)
     add(JOINT_LOG_LIK, lambda health: log_lik_fact(health.results.arm))
     add("Densities", lambda health: density_fact(health.results.arm) * (health.results.arm.density_check != "differs"))
-    if record.accept:
-        add(
-            "Accepted",
-            lambda health: (
-                f"{100 * (health.acceptance_rate or 0):.3g}% of simulated datasets" * bool(health.acceptance_rate)
-            ),
-        )
     for premise in dict.fromkeys(name for _, arm in record.arms() for name in arm.premises):
         add(premise, partial(_premise, premise))
     if constants := [row_label(assessment, row) for row in assessment.rows if not row.is_tested]:

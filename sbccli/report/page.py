@@ -3,8 +3,9 @@
 import base64
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache
 from importlib.resources import files
-from typing import NamedTuple
+from typing import Any
 
 from sbccli.analysis.assessment import Assessment
 from sbccli.analysis.calibration import Row
@@ -19,31 +20,36 @@ MOST_FAILURES_IN_MARKDOWN = 20
 Images = Sequence[tuple[Figure, bytes]]
 
 
-class Section(NamedTuple):
-    narrative: Narrative
-    images: Images
+DETAILS = "details"
+"""The plots and the quantities of a run, which come after all other parts of the page."""
+_ORDER = ("run", "widen", "design", "bias", "ensemble", DETAILS)
+# Whatever users wrote is escaped, so it cannot look like this.
+_SECTION = re.compile(r'<section id="(\w+)" data-title="([^"]*)">.*?</section>', re.DOTALL)
 
 
-def calibration_page(assessment: Assessment, main: Section, rows: Sequence[Row], extra: Sequence[Section]) -> str:
-    record = assessment.record
-    return html_page(
-        [main, *extra],
-        record.experiment,
-        f"{record.mode} simulation-based calibration, seed {record.seed}",
-        record.versions,
-        [(row_label(assessment, row), row) for row in rows[:MOST_ROWS]],
-        max(0, len(rows) - MOST_ROWS),
-    )
+def page_with(old: str, sections: Mapping[str, str]) -> str:
+    """The page with these parts replaced; nothing if no part is left."""
+    parts = {found[1]: found[0] for found in _SECTION.finditer(old)} | dict(sections)
+    # What was just asked for comes first, but a run's verdict stays above its widening.
+    first = [name for name in sections if sections[name] and name not in ("widen", DETAILS)]
+    body = "\n".join(parts[name] for name in dict.fromkeys([*first, *_ORDER]) if parts.get(name))
+    top = _SECTION.match(body)
+    return str(_template().page(top[2], body)) if top else ""
 
 
-def html_page(
-    sections: Sequence[Section],
-    experiment: str,
-    subtitle: str,
-    versions: Mapping[str, str],
-    rows: Sequence[tuple[str, Row]] = (),
-    more_rows: int = 0,
+def section(
+    narrative: Narrative, name: str, experiment: str, subtitle: str, images: Images, versions: Mapping[str, str]
 ) -> str:
+    return str(_template().section(narrative, name, experiment, subtitle, images, versions, MOST_ROWS)).strip()
+
+
+def details(assessment: Assessment, rows: Sequence[Row], images: Images) -> str:
+    labelled = [(row_label(assessment, row), row) for row in rows[:MOST_ROWS]]
+    return str(_template().details(labelled, max(0, len(rows) - MOST_ROWS), images, assessment.record.versions)).strip()
+
+
+@cache
+def _template() -> Any:
     import jinja2
     from markupsafe import Markup, escape
 
@@ -59,16 +65,7 @@ def html_page(
         "base64": lambda image: base64.b64encode(image).decode(),
         "number": lambda value: "" if value != value else f"{value:.2f}",
     }
-    return environment.from_string((files("sbccli.report") / "page.html").read_text(encoding="utf-8")).render(
-        main=sections[0],
-        extra=sections[1:],
-        experiment=experiment,
-        subtitle=subtitle,
-        versions=versions,
-        rows=rows,
-        more_rows=more_rows,
-        most_rows=MOST_ROWS,
-    )
+    return environment.from_string((files("sbccli.report") / "page.html").read_text(encoding="utf-8")).module
 
 
 def _plain(text: str) -> str:

@@ -68,7 +68,28 @@ def _intervals(data: pd.DataFrame) -> list[Any]:
     return [
         p9.geom_vline(xintercept=0, color=GUIDE, size=0.3),
         p9.geom_segment(p9.aes("lower", "quantity", xend="upper", yend="quantity", color="status"), size=0.5),
-        p9.geom_point(p9.aes("delta_crps", "quantity", color="status"), size=1.5),
+        p9.geom_point(p9.aes("value", "quantity", color="status"), size=1.5),
+        *([p9.geom_point(p9.aes("mark", "quantity"), marks, shape="|", size=4)] if len(marks := _marked(data)) else []),
+    ]
+
+
+def _marked(data: pd.DataFrame) -> pd.DataFrame:
+    return data.dropna(subset="mark") if "mark" in data else data[:0]
+
+
+def _distribution(data: pd.DataFrame) -> list[Any]:
+    data["floor"], marks = 0, _marked(data).drop_duplicates("panel")
+    return [
+        p9.geom_rect(p9.aes(xmin="left", xmax="right", ymin="floor", ymax="share"), fill=COLOURS["pass"], alpha=0.7),
+        *([p9.geom_vline(p9.aes(xintercept="mark"), marks, size=0.5)] if len(marks) else []),
+    ]
+
+
+def _contraction(data: pd.DataFrame) -> list[Any]:
+    return [
+        p9.geom_hline(yintercept=[-2, 2], color=GUIDE, size=0.3),
+        p9.geom_point(p9.aes("x", "y", color="status"), size=0.9, stroke=0, alpha=0.7),
+        p9.expand_limits(x=[0, 1]),
     ]
 
 
@@ -86,6 +107,8 @@ def _widening(data: pd.DataFrame) -> list[Any]:
 
 
 LAYERS = {
+    "distribution": _distribution,
+    "contraction": _contraction,
     "widening": _widening,
     "intervals": _intervals,
     "histogram": _histogram,
@@ -94,7 +117,7 @@ LAYERS = {
     "coverage": _coverage,
     "estimates": _estimates,
 }
-SCALES: dict[str, Any] = {"histogram": "free_y", "difference": "free_y", "estimates": "free"}
+SCALES: dict[str, Any] = {"histogram": "free_y", "difference": "free_y", "estimates": "free", "distribution": "free"}
 
 
 def draw(figure: Figure) -> bytes:
@@ -128,7 +151,7 @@ def draw(figure: Figure) -> bytes:
             legend_title=p9.element_blank(),
             panel_grid=p9.element_blank(),
             axis_ticks_minor=p9.element_blank(),
-            strip_background=p9.element_rect(fill="#F2F2F2"),
+            strip_background=p9.element_rect(fill="#F2F2F2") if any(titles) else p9.element_blank(),
             plot_caption=p9.element_text(ha="left", color=GUIDE, size=8),
         )
     )

@@ -1,6 +1,7 @@
 """summary.json: the verdict and its circumstances, for programs."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from sbccli.analysis.assessment import Assessment
@@ -20,6 +21,7 @@ def summary_json(assessment: Assessment, narrative: Narrative) -> str:
         premises |= {name: state for name, state in arm.premises.items() if premises.get(name) != "unverified"}
     content = {
         "format": FORMAT,
+        "command": "run",
         "verdict": assessment.verdict,
         "headline": narrative.headline,
         "experiment": record.experiment,
@@ -47,6 +49,18 @@ def summary_json(assessment: Assessment, narrative: Narrative) -> str:
         "input_hashes": record.input_hashes,
     }
     return json.dumps(content, indent=2, allow_nan=False) + "\n"
+
+
+def answer_json(narrative: Narrative, experiment: str, versions: Mapping[str, str]) -> str:
+    """For the commands that give no verdict."""
+    content: dict[str, Any] = {
+        "format": FORMAT,
+        "command": narrative.verdict,
+        "verdict": None,
+        "headline": narrative.headline,
+    }
+    content |= {"experiment": experiment, "notes": narrative.advice, "versions": versions}
+    return json.dumps(content, indent=2) + "\n"
 
 
 def _arm(health: Health) -> dict[str, Any]:

@@ -79,6 +79,8 @@ def apply(widening: Widening, files: Sequence[DrawsFile], folder: Path | None) -
         for _, _, free in _chunks(draws, moved):
             sums += [np.where(np.isfinite(free), free, 0).sum(axis=0), np.isfinite(free).sum(axis=0)]
     folder = folder or first.file.path.parent / FOLDER
+    if any(path.is_file() for path in (folder, *folder.parents)):
+        raise InputError(f"{shown_path(folder)} is no folder\nFix: choose another with --to")
     contents = {
         folder / draws.file.path.name: _widened(draws, moved, sums[0] / np.maximum(sums[1], 1), rule) for draws in files
     }
@@ -106,11 +108,15 @@ def write_applied(applied: Applied) -> None:
 def _arm(widening: Widening, draws: DrawsFile) -> tuple[str, ArmRecord]:
     record, known = widening.assessment.record, {(factor.scenario, factor.arm) for factor in widening.factors}
     arms = [(scenario.name, arm) for scenario, arm in record.arms() if (scenario.name, arm.name) in known]
-    alike = [(scenario, arm) for scenario, arm in arms if draws.method is None or arm.method in (draws.method, PYTHON)]
+    if not arms:
+        raise InputError("--apply: the run has no quantity with a factor\nFix: score some parameters, and run it again")
+    # A Python fitter may itself call CmdStan, but only the user can say so.
+    methods = (draws.method, PYTHON) if widening.options.arms else (draws.method,)
+    alike = [(scenario, arm) for scenario, arm in arms if draws.method is None or arm.method in methods]
     if not alike:
         raise Location(draws.file.shown).error(
             f"these draws come from `{draws.method}`, but the run has {listing({arm.method for _, arm in arms})}",
-            "calibrate the method that made them",
+            "calibrate the method that made them; if a Python fitter runs it, name that with --arm",
         )
     if draws.method is None:
         alike = [(scenario, arm) for scenario, arm in alike if arm.name != record.baseline] or alike

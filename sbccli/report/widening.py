@@ -8,6 +8,7 @@ import numpy as np
 from sbccli.analysis.tables import Columns, Table, table_of
 from sbccli.analysis.widening import Factor, Widening
 from sbccli.errors import listing
+from sbccli.report.answers import Answer
 from sbccli.report.figures import Figure, Panels
 from sbccli.report.narrative import Narrative
 from sbccli.report.panels import MOST_PANELS, columns_for, wrapped
@@ -31,7 +32,12 @@ def _coverage(factor: Factor) -> Columns:
     return block
 
 
-def widening_tables(widening: Widening) -> dict[str, Table]:
+def widening_answer(widening: Widening) -> Answer:
+    subtitle = f"from {counted(widening.assessment.record.n_sims, 'simulation')}"
+    return Answer(_narrate(widening), _tables(widening), lambda: _figures(widening), subtitle)
+
+
+def _tables(widening: Widening) -> dict[str, Table]:
     header: tuple[str, ...] = (
         "scenario",
         "arm",
@@ -66,7 +72,7 @@ def _number(value: float) -> str:
     return "" if math.isnan(value) else f"{value:.2f}"
 
 
-def narrate_widening(widening: Widening) -> Narrative:
+def _narrate(widening: Widening) -> Narrative:
     factors, rule = _largest_first(widening), widening.options.rule
     sizes = [factor.k(rule) for factor in factors if factor.hits is not None]
     headline = "no quantity has a factor"
@@ -142,7 +148,7 @@ def _cautions(widening: Widening, factors: Sequence[Factor]) -> Iterator[str]:
         yield f"{label}: " * bool(label) + f"{listing(cells, 4)}: {text}"
 
 
-def widening_figures(widening: Widening) -> list[Figure]:
+def _figures(widening: Widening) -> list[Figure]:
     factors = [factor for factor in _largest_first(widening) if factor.hits is not None]
     shown = factors[:MOST_PANELS]
     if not shown:

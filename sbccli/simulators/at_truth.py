@@ -62,6 +62,6 @@ def _no_truth(entry: Entry, known: Collection[str]) -> Exception:
         suggest(
             entry.name,
             known,
-            "name it as the fit does; if it is a group effect to draw anew, list it under `pool.fresh`",
+            "name it as the fit does; for group effects to draw anew, give `pool.fresh` and `pool.groups`",
         ),
     )

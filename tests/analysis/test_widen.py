@@ -255,3 +255,13 @@ def test_widened_advi_covers_new_datasets_as_predicted(project):
     expected = predicted[list(measured.index)].to_numpy()
     errors = np.sqrt(expected * (1 - expected) * (1 / len(hits) + 1 / 1000))
     assert len(hits) > 390 and (np.abs(measured.to_numpy() - expected) < 3.3 * errors).all()
+
+
+def test_whole_numbers_and_foreign_files_are_not_widened(project):
+    project.write("f.py", "def fit(rng, data): return {'k': rng.integers(1, 9, 100), 'mu': rng.normal(size=100)}")
+    text = CONJUGATE.replace("  likelihood", "    k: discrete_range(1, 8)\n  likelihood")
+    project.run(text + "fit: {python: 'f.py:fit'}")
+    run = widened(project, "--apply", project.write("d.csv", "k,mu\n3,0.1\n7,0.4\n"))
+    assert "k: it is discrete" in run.text and pd.read_csv(project.folder / "widened" / "d.csv").k.tolist() == [3, 7]
+    foreign = widened(project, "--apply", project.write("s.csv", "# method = sample\nk,mu\n3,0.1\n7,0.4\n"))
+    assert foreign.code == 2 and "name that with --arm" in foreign.text

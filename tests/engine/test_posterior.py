@@ -177,7 +177,7 @@ def test_a_wrong_likelihood_is_named_and_fails(project):
         (STACK, "data.row_effects=1", "the parameter `wobble` changes shape, from shape [6] to shape [12]"),
         ("pool: {stack: {N: [x, y]}, groups: {group: J}}", "", "the parameter `z` changes shape"),
         ("pool: {stack: {N: [x, y, group]}, fresh: [z]}", "", "group labels are reused"),
-        ("pool: {stack: {N: [x, y, group], J: []}, fresh: [z]}", "", "group labels are not reused"),
+        ("pool: {stack: {N: [x, y, group], J: []}, fresh: [z]}", "", "group labels are reused"),
         ("pool: {python: 's.py:same_labels', fresh: [z], groups: {group: J}}", "", "group labels are reused"),
     ],
 )
@@ -192,7 +192,7 @@ def test_each_broken_premise_is_refused(project, text, setting, message, log_lik
     ("text", "message"),
     [
         (GROUPED + REPLICATE, "must be told how to put a replicate together"),
-        (GROUPED + REPLICATE + STACK + "accept: max(y) < 9", "a truth is used once"),
+        (GROUPED + REPLICATE + STACK + "accept: max(y) < 9", "is used once"),
         (GROUPED + REPLICATE.replace("y_rep", "yrep") + STACK, "did you mean `y_rep`"),
         (GROUPED + REPLICATE + STACK.replace("x,", "X,"), "`X` is not in the observed `data`\nFix: did you mean `x`"),
         (GROUPED + REPLICATE + STACK.replace("N:", "J:"), "`J` is 3, but `x` has shape [6]"),
@@ -328,3 +328,26 @@ def test_a_second_measurement_of_an_ode(project):
     assert run.json["premises"]["pooling"] == "verified" and set(run.summary.n) == {2}
     first, second = stored(run)[0]
     assert "hares" not in first and (first["hares_again"] != second["hares_again"]).all()
+
+
+def test_an_outcome_that_the_model_does_not_read_stays_out_of_the_log_likelihood(project):
+    simulator = LIKELIHOOD.replace("}}", ", 'w[N]': 'normal(beta, 0.1)'}}")
+    run = project.run(GROUPED + simulator + STACK + WITH_LOG_LIK, "--set", "data.w=[0, 0, 0, 0, 0, 0]")
+    assert run.code == 0 and run.json["arms"][0]["joint_log_lik"]["source"] == "model" and "Warning" not in run.text
+
+
+def test_labels_cannot_be_pooled(project):
+    project.write("p.py", "def pool(a, b): return {'N': 20, 'y': [*a['y'], *b['y']], 'site': a['site'] + b['site']}")
+    text = OBSERVED.replace("{stack: {N: [y]}}", "{python: 'p.py:pool'}") + f"fit: {conjugate('exact')}"
+    with pytest.raises(InputError, match="changes `site`, but only numbers can be pooled"):
+        project.plan(text, "data.site=[a, b]")
+
+
+def test_a_supplier_that_two_solves_give_must_be_told_apart(project):
+    text = (
+        OBSERVED
+        + f"fit: {{python: '{ROOT / 'experiments' / 'conjugate_normal.py'}:fit'}}\narms: {{a: {{}}, b: {{}}}}\n"
+    )
+    with pytest.raises(InputError, match="several solves give `exact`"):
+        project.plan(text + "truth_from: exact")
+    assert {arm.truth_from for _, arm in project.plan(text + "truth_from: b/exact").record.arms()} == {"b/exact"}

@@ -222,3 +222,32 @@ def test_the_shipped_example_and_another_baseline(project):
     assert project.sbc("report", "out", "--baseline", "exakt").code == 2
     stopped = project.run(ROOT / "experiments" / "conjugate_normal.yaml", "--fail-fast", out="fast")
     assert stopped.code == 1 and stopped.json["stopped_early_at"] < 60
+
+
+def test_a_latent_that_is_returned_is_scored(project):
+    write(project, "return {'mu': rng.normal(mean, sd, draws), 'latent': rng.normal(50, 1, (draws, 10))}")
+    run = project.run(
+        EXPERIMENT.replace("y[N]: normal(mu, 1)", "latent[N]: normal(mu, 0.6)\n    y: normal(latent, 0.8)")
+    )
+    assert (run.summary.status["mu"], run.summary.status["latent[1]"]) == ("pass", "fail")
+
+
+def test_helpers_of_one_name_are_refused(project):
+    for folder, scale in (("old", 1), ("new", 0.3)):
+        project.write(f"{folder}/helper.py", f"SCALE = {scale}")
+        project.write(
+            f"{folder}/fit.py", HEAD + "    import helper\n    return {'mu': Normal(mean, helper.SCALE * sd)}"
+        )
+    run = project.run(CONJUGATE + "arms: {old: {python: 'old/fit.py:fit'}, new: {python: 'new/fit.py:fit'}}")
+    assert run.code == 2 and "new/helper.py has the same name" in run.text
+
+
+def test_an_edit_to_a_package_elsewhere_refits(project, tmp_path_factory):
+    library = tmp_path_factory.mktemp("library") / "own_sampler.py"
+    project.environment["PYTHONPATH"] = str(library.parent)
+    write(project, "import own_sampler", "return {'mu': Normal(mean, own_sampler.SCALE * sd)}")
+    codes = []
+    for scale in ("1", "0.25"):
+        library.write_text(f"SCALE = {scale}")
+        codes.append(project.run(EXPERIMENT).code)
+    assert codes == [0, 1]

@@ -9,6 +9,8 @@ from sbccli.engine.datasets import Dataset
 from sbccli.engine.pooling import Pool
 from sbccli.engine.replicates import Replicate, ReplicateSource, doubled_axis
 from sbccli.errors import listing
+from sbccli.experiment.spec import PoolSpec, SimulatorSpec
+from sbccli.expressions.syntax import Index, names_in, walk
 from sbccli.stan.program import StanError
 from sbccli.values import Values, describe_shape, leaves
 
@@ -25,6 +27,22 @@ def check_labels(pool: Pool, replicate: Replicate) -> None:
                 f"group labels are reused: in the pooled `{labels}`, the replicate's groups are not all new",
                 f"number the observed groups from 1 to `{size}`, and keep the replicate's labels as they are given",
             )
+
+
+def check_fresh_labels(spec: SimulatorSpec, pool: PoolSpec, renewed: Collection[str]) -> None:
+    """Where a fit integrates the effects out, no shape would show that new groups got old labels."""
+    for node, _ in (found for entry in spec.entries for found in walk(entry.tree)):
+        if isinstance(node, Index) and set(names_in(node.target)) & set(renewed):
+            labels = {name for index in node.indices for name in names_in(index)}
+            for name in sorted(labels & set(pool.stacked) - pool.groups.keys()):
+                raise pool.where.error(
+                    f"group labels are reused: the replicate has fresh effects, but keeps the observed `{name}`",
+                    f"add `groups: {{{name}: count}}`, or remove `fresh` to observe the same groups again",
+                )
+
+
+def groups_premise(pool: Pool, doubled: Collection[str]) -> str:
+    return "verified" if doubled or pool.spec.groups or not pool.spec.fresh else "unverified"
 
 
 def fresh_axes(

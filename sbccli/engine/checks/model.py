@@ -143,11 +143,11 @@ def check_truths(
         is_wanted = any(map(experiment.selection.wants, cells))
         if name in simulated:
             fault = None if output is None else _mismatch(program, name, reported, simulated[name])
-            if fault and (is_wanted or name in interface.parameters):
+            if fault and (is_wanted or (name in interface.parameters and not experiment.may_be_wrong)):
                 raise fault
             if not fault:
                 matched.add(name)
-        elif name in interface.parameters and is_wanted:
+        elif name in interface.parameters and is_wanted and not experiment.may_be_wrong:
             if isinstance(source, ReplicateSource):
                 raise program.source.where.error(
                     f"{program.name} has the parameter `{name}`, which {source.giver} does not",

@@ -90,12 +90,15 @@ class PoolingGuard:
     def _compare_likelihoods(self, pooled: Array, observed: Array) -> Comparison:
         name, points = self.before.program.name, self.points
         draws = {key: value[: len(points)] for key, value in self.draws.items()}
-        view = FitView(frozenset(self.replicates[0].data), frozenset(draws), frozenset(draws))
+        received = frozenset(self.replicates[0].data.keys() & self.before.program.interface.inputs)
+        view = FitView(received, frozenset(draws), frozenset(draws))
         try:
             density = self.source.simulator.log_likelihood(view)
             if self.axes:
                 raise NoDensityError("the replicate has fresh effects")
-            ours = np.array([density(replicate.data, draws) for replicate in self.replicates])
+            ours = np.array(
+                [density({key: replicate.data[key] for key in received}, draws) for replicate in self.replicates]
+            )
         except (NoDensityError, InputError) as error:
             return Comparison("skipped", str(error))
         spread = self._spread(pooled, -observed, -ours)

@@ -4,7 +4,8 @@ from dataclasses import replace
 from functools import partial
 
 from sbccli.engine.base_fits import truth_in
-from sbccli.engine.checks.groups import check_labels, fresh_axes
+from sbccli.engine.checks.fitted_point import at_posterior_mean
+from sbccli.engine.checks.groups import check_fresh_labels, check_labels, fresh_axes
 from sbccli.engine.checks.model import Bench
 from sbccli.engine.checks.pool import check_pool_names, check_pool_uses_both, trial_replicates
 from sbccli.engine.checks.prior_source import CheckedSource, simulator_fingerprint
@@ -43,6 +44,7 @@ def named_variables(experiment: Experiment) -> set[str]:
 
 def _source(shop: Workshop, scenario: Scenario, spec: PoolSpec, supplier: Supplier) -> CheckedSource:
     experiment, arm = shop.experiment, supplier.arm
+    supplier = at_posterior_mean(supplier) if spec.replaces else supplier
     simulator, at_truth, model = _likelihood_half(shop, scenario, spec, supplier)
     source = ReplicateSource(
         scenario.name,
@@ -68,6 +70,7 @@ def _source(shop: Workshop, scenario: Scenario, spec: PoolSpec, supplier: Suppli
             if arm.refit_model
             else supplier.program
         )
+    if supplier.program and refit and not spec.replaces:
         before, after = (Bench(program, arm.data, arm.fit.timeout) for program in (supplier.program, refit))
         check_pool_uses_both(source.pool, replicates[0], supplier.program.interface.inputs, refit.interface.inputs)
         axes = fresh_axes(source, before, after, replicates[0], may_grow=replicates[0].fresh)
@@ -91,10 +94,10 @@ def _source(shop: Workshop, scenario: Scenario, spec: PoolSpec, supplier: Suppli
         simulator_fingerprint(shop, scenario),
         [arm.name, supplier.identity, arm.data.content if arm.own_data else None],
         [program and program.digest for program in (model, refit)],
-        [pooling, code, source.recomputed],
+        [pooling, code, source.recomputed, spec.replaces],
     )
     first = Outcome(supplier.diagnostics, supplier.seconds, posterior=encode(supplier.first_block))
-    return CheckedSource(probes, datasets, supplier.name, first, replicates)
+    return CheckedSource(probes, datasets, first, replicates)
 
 
 def _likelihood_half(
@@ -134,6 +137,7 @@ def _likelihood_half(
             suggest(name, [entry.name for entry in spec.prior], f"add it there, as in `{name}[J]: normal(0, 1)`"),
         )
     at_truth = EntriesAtTruth(entries, supplier.first_block, needed, pool.fresh, pool.where)
+    check_fresh_labels(spec, pool, at_truth.renewed)
     if program is None:
         return entries, at_truth, None
     if lacking := program.interface.parameters.keys() - {entry.name for entry in entries.entries}:

@@ -25,12 +25,12 @@ def check_accept(
         return
     simulated = params | observations
     for name in experiment.accept.names:
-        if name in observations and experiment.flat_prior:
+        if name in observations and experiment.flat_prior and not experiment.may_be_wrong:
             raise experiment.accept.where.error(
                 f"it reads `{name}`; with the fixed truth of `flat_prior`, selecting datasets fails a correct model",
                 "remove one of the two, or condition on covariates alone",
             )
-        if name in simulated and name not in inputs:
+        if name in simulated and name not in inputs and not experiment.may_be_wrong:
             raise experiment.accept.where.error(
                 f"it reads `{name}`, which the fit does not receive, so a correct model would look wrong",
                 "condition on the data alone; to restrict a parameter, truncate its prior on both sides",
@@ -74,7 +74,8 @@ def refuse_fixed_truths(experiment: Experiment, stuck: Collection[str]) -> None:
             "posterior is not calibrated for a fixed truth",
             "draw it from the model's prior (in Python: from `rng`, with no seed of your own); "
             "if it is unbounded and has a flat prior, list it under `flat_prior`. For any other improper prior, or "
-            "to check the fit on data that you have, use `mode: posterior`",
+            "to check the fit on data that you have, use `mode: posterior`. "
+            "To measure the error at a fixed truth, use `sbc bias`",
         )
 
 

@@ -23,14 +23,19 @@ DATASET_REVISION = 1
 class CheckedSource:
     probes: Probes
     fingerprint: str
-    truth_from: str = ""
     first_base_fit: Outcome | None = None
     replicates: Sequence[Replicate] = ()
 
 
 def prior_source(shop: Workshop, scenario: Scenario) -> CheckedSource:
     experiment = shop.experiment
-    source = DatasetSource(scenario.name, experiment.seed, scenario.data, _simulator(shop, scenario), experiment.accept)
+    source = DatasetSource(
+        scenario.name,
+        experiment.seed,
+        scenario.data,
+        prior_simulator(shop, scenario, "prior", "likelihood"),
+        experiment.accept,
+    )
     if scenario.simulator.python:
         check_use_of_rng(source, scenario.simulator.where)
     datasets, probes = simulator_fingerprint(shop, scenario), Probes(source)
@@ -40,10 +45,11 @@ def prior_source(shop: Workshop, scenario: Scenario) -> CheckedSource:
     return CheckedSource(probes, datasets)
 
 
-def _simulator(shop: Workshop, scenario: Scenario) -> Simulator:
+def prior_simulator(shop: Workshop, scenario: Scenario, *functions: str) -> Simulator:
+    """`functions` are those that a Python one must have."""
     spec = scenario.simulator
     if spec.python:
-        return PythonSimulator(spec.python, scenario.data).requiring("prior", "likelihood")
+        return PythonSimulator(spec.python, scenario.data).requiring(*functions)
     entries = YamlSimulator(spec, scenario.data)
     if spec.stan is None:
         return entries

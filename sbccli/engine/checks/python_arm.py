@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from sbccli.engine.checks.arm import FIT_REVISION, CheckedArm, simulators_log_lik
+from sbccli.engine.checks.groups import groups_premise
 from sbccli.engine.checks.model import fixed_truths
 from sbccli.engine.checks.pool import check_pool_grows, check_pool_uses_both, unstacked
 from sbccli.engine.checks.premises import check_accept, refuse_fixed_truths, require_fixed
@@ -47,23 +48,30 @@ def check_python_arm(shop: Workshop, scenario: Scenario, arm: Arm, checked: Chec
     requests = (job.request(dataset, sim) for sim, dataset in enumerate(probes, 1))
     left = unstacked(source.pool) if isinstance(source, ReplicateSource) else []
     hint = f"if {listing(left)} has a value for each row, list it under `pool.stack`" * bool(left)
-    number, trial = try_fitter(fitter, requests, shop.worker_for(function), experiment.file.path.parent, hint)
+    number, trial = try_fitter(fitter, requests, shop.worker_for(function), hint)
     simulated = probes.first(number + 1)[number].values
 
     warnings = [f"{function} reads none of the simulated data"] * (not trial.reads & set(outcomes))
-    if isinstance(source, ReplicateSource):
+    if isinstance(source, ReplicateSource) and source.pool.spec.replaces:
+        received, premises = frozenset(given), {}
+    elif isinstance(source, ReplicateSource):
         check_pool_uses_both(source.pool, checked.replicates[0], trial.reads, trial.reads)
         check_pool_grows(source.pool, checked.replicates[0])
         if left := [name for name in left if name in trial.reads]:
             warnings.append(
                 f"{function} reads {listing(left)}, which is as long as what is stacked, but is left unstacked"
             )
-        received, premises = frozenset(given), {"pooling": "unverified", "fresh_groups": "verified"}
+        received, premises = (
+            frozenset(given),
+            {"pooling": "unverified", "fresh_groups": groups_premise(source.pool, checked.replicates[0].fresh)},
+        )
     else:
-        if spec.stan:
-            # A Stan simulator does not tell its truths from its data.
-            returned = {name for posterior in trial.fit.posteriors.values() for name in posterior}
-            given = [name for name in given if name not in returned]
+        # What it gives a posterior for is a truth, wherever the simulator draws it, unless it has read it as data.
+        returned = {name for posterior in trial.fit.posteriors.values() for name in posterior}
+        given = [name for name in given if name not in returned or (name in trial.reads and not spec.stan)]
+        warnings += [
+            f"{function} both reads and returns `{name}`, so it is not scored" for name in given if name in returned
+        ]
         received = frozenset(given) - _unseen(spec, trial.reads)
         check_accept(experiment, source.data, params, observations, received)
         premises = {"flat_prior": "unverified"} if experiment.flat_prior else {}
@@ -72,7 +80,7 @@ def check_python_arm(shop: Workshop, scenario: Scenario, arm: Arm, checked: Chec
         posterior = {name: value for name, value in posterior.items() if name not in (*fixed, *given)}
         truths = _truths(experiment, function, posterior, simulated, source)
         matched |= truths.keys() & simulated.keys()
-        if not scenario.pool:
+        if not (scenario.pool or experiment.may_be_wrong):
             _check_truths_move(
                 experiment, posterior, {name: truths[name] for name in truths if name in simulated}, probes
             )
@@ -107,6 +115,7 @@ def check_python_arm(shop: Workshop, scenario: Scenario, arm: Arm, checked: Chec
                 premises=premises,
                 part=part,
                 kinds=formulas,
+                without_truth=sorted(posterior.keys() - truths.keys()),
                 derived_left_out=list(found.derived_faults),
             )
         )
@@ -167,6 +176,8 @@ def _truths(
             truths[name] = truth
         elif truth is None and isinstance(value, Rank):
             truths[name] = np.zeros(shape)
+        elif truth is None and experiment.may_be_wrong:
+            continue
         elif any(map(experiment.selection.wants, all_cells({name: np.zeros(shape)}))):
             if truth is None:
                 raise function.where.error(

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sbccli.engine.checks.arm import FIT_REVISION, CheckedArm, simulators_log_lik
 from sbccli.engine.checks.densities import Comparison, compare_densities
-from sbccli.engine.checks.groups import fresh_axes
+from sbccli.engine.checks.groups import fresh_axes, groups_premise
 from sbccli.engine.checks.model import DATASETS_TO_START, Bench, check_truths, example_output
 from sbccli.engine.checks.pool import check_pool_grows, check_pool_uses_both
 from sbccli.engine.checks.pooling_guard import PoolingGuard
@@ -45,12 +45,14 @@ def check_stan_arm(
     model = shop.compile(arm.model, optimise=optimise)
     program = shop.compile(arm.refit_model, optimise=optimise) if arm.refit_model else model
     interface, bench, warnings = program.interface, Bench(program, arm.data, arm.fit.timeout), []
-    if isinstance(source, ReplicateSource):
-        premises, comparison = _guards(shop, scenario, arm, model, bench, source, checked.replicates)
-    else:
+    premises: dict[str, str] = {}
+    comparison = Comparison("skipped", "the simulator may differ from the model")
+    if isinstance(source, DatasetSource):
         params, observations = next(halves(source))
         warnings = check_wiring(scenario, arm, program, params, observations)
         check_accept(experiment, source.data, params, observations, interface.inputs)
+    elif not source.pool.spec.replaces:
+        premises, comparison = _guards(shop, scenario, arm, model, bench, source, checked.replicates)
 
     dataset, output = example_output(bench, probes.first(DATASETS_TO_START), warnings, "the simulator")
     simulated = dataset.values
@@ -61,7 +63,7 @@ def check_stan_arm(
     view = FitView(
         frozenset(simulated.keys() & interface.inputs), reported, frozenset(interface.parameters.keys() - empty)
     )
-    if isinstance(source, DatasetSource):
+    if isinstance(source, DatasetSource) and not experiment.may_be_wrong:
         check_truths_move(experiment, bench, view, probes)
         comparison = _compare(experiment, bench, view, probes)
         premises = flat_prior_premise(experiment, program.name, comparison)
@@ -119,6 +121,7 @@ def check_stan_arm(
         density_note=comparison.note,
         premises=premises,
         derived_left_out=list(found.derived_faults),
+        without_truth=sorted(view.parameters - reported),
         supports=supports(
             program, {name: value for name, value in arm.data.values.items() if name not in simulated}, reported
         ),
@@ -156,7 +159,7 @@ def _guards(
         pooling, comparison = PoolingGuard(source, before, after, replicates, draws, axes).check(
             shop.experiment.log_lik
         )
-    return {"pooling": pooling, "fresh_groups": "verified"}, comparison
+    return {"pooling": pooling, "fresh_groups": groups_premise(source.pool, axes)}, comparison
 
 
 def _compare(experiment: Experiment, bench: Bench, view: FitView, probes: Probes) -> Comparison:

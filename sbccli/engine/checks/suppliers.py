@@ -114,7 +114,7 @@ def _python_supplier(shop: Workshop, scenario: Scenario, arm: Arm, name: str) ->
         scenario.name, shop.experiment.seed, arm.name, fitter, arm.fit.timeout, arm.fit.draws, arm.data.values
     )
     requests, start = (base.request(1, attempt) for attempt in range(MOST_ATTEMPTS)), time.perf_counter()
-    _, trial = try_fitter(fitter, requests, shop.worker_for(function), shop.experiment.file.path.parent)
+    _, trial = try_fitter(fitter, requests, shop.worker_for(function))
     for part, posterior in trial.fit.posteriors.items():
         if name not in ([arm.name] if part == WHOLE else [part, f"{arm.name}/{part}"]):
             continue

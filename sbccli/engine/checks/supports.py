@@ -8,6 +8,7 @@ import numpy as np
 
 from sbccli.errors import InputError
 from sbccli.expressions.expression import Expression, batch_of_one
+from sbccli.stan.declarations import Declared
 from sbccli.stan.program import Program
 from sbccli.values import Values
 
@@ -28,9 +29,13 @@ def supports(program: Program, fixed: Values, names: Collection[str]) -> dict[st
         elif name in bounding:
             result[name] = f"it bounds `{bounding[name]}`"
         else:
-            ends = [_bound(found.lower, -math.inf, program, fixed), _bound(found.upper, math.inf, program, fixed)]
+            ends = declared_bounds(found, program, fixed)
             result[name] = "its bounds are not fixed numbers" if np.isnan(ends).any() else ends
     return result
+
+
+def declared_bounds(found: Declared, program: Program, fixed: Values) -> list[float]:
+    return [_bound(found.lower, -math.inf, program, fixed), _bound(found.upper, math.inf, program, fixed)]
 
 
 def _bound(text: str | None, otherwise: float, program: Program, fixed: Values) -> float:

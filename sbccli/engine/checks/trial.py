@@ -1,13 +1,12 @@
 """One fit of a Python fitter before the run: nothing else tells which arms and quantities it gives."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from functools import partial
 
 from sbccli.engine.executor import Executor, Lost, seconds_allowed
 from sbccli.experiment.files import SourceFile
-from sbccli.experiment.user_code import imported_files, imported_versions
+from sbccli.experiment.user_code import WatchedData, imported_files, imported_versions
 from sbccli.fitters.base import Fit, Request, Status
 from sbccli.fitters.python_fitter import PythonFitter
 
@@ -24,64 +23,23 @@ class Trial:
     versions: dict[str, str]
 
 
-class _WatchedData(dict[str, Any]):
-    """Notes the names that are looked up. Going through all of them counts as reading all."""
-
-    reads: set[str]
-
-    def __getitem__(self, name: str) -> Any:
-        self.reads.add(name)
-        return super().__getitem__(name)
-
-    def get(self, name: str, default: Any = None) -> Any:
-        self.reads.add(name)
-        return super().get(name, default)
-
-    def pop(self, name: str, *default: Any) -> Any:
-        self.reads.add(name)
-        return super().pop(name, *default)
-
-    def __iter__(self) -> Iterator[str]:
-        self.reads.update(super().keys())
-        return super().__iter__()
-
-    def keys(self) -> Any:
-        self.reads.update(super().keys())
-        return super().keys()
-
-    def items(self) -> Any:
-        self.reads.update(super().keys())
-        return super().items()
-
-    def values(self) -> Any:
-        self.reads.update(super().keys())
-        return super().values()
-
-
 @dataclass(frozen=True)
 class _Try:
     fitter: PythonFitter
-    folders: frozenset[Path]
 
     def __call__(self, task: tuple[Request, bool]) -> Trial:
         request, is_watched = task
         reads = set() if is_watched else {*request.data, *self.fitter.labels}
-
-        def watched(data: dict[str, Any]) -> dict[str, Any]:
-            mapping = _WatchedData(data)
-            mapping.reads = reads
-            return mapping
-
-        fit = self.fitter.fit(request, watched if is_watched else dict)
-        modules = imported_files(set(self.folders))
+        fit = self.fitter.fit(request, partial(WatchedData.of, reads=reads) if is_watched else dict)
+        modules = imported_files()
         return Trial(fit, frozenset(reads), tuple(modules), imported_versions([self.fitter.function.file, *modules]))
 
 
 def try_fitter(
-    fitter: PythonFitter, requests: Iterable[Request], executor: Executor, home: Path, hint: str = ""
+    fitter: PythonFitter, requests: Iterable[Request], executor: Executor, hint: str = ""
 ) -> tuple[int, Trial]:
     """The first request that it fits, by position. It runs in a worker, where it may hang or crash."""
-    work, problems, slow = _Try(fitter, frozenset([home, fitter.function.file.path.parent])), [], 0
+    work, problems, slow = _Try(fitter), [], 0
     for number, request in zip(range(MOST_TRIES), requests, strict=False):
         # Some libraries take nothing but a plain dict, so the later tries get one.
         tasks = [(request, number < WATCHED_TRIES)]

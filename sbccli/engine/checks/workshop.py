@@ -1,7 +1,8 @@
 """What the checks of one experiment share: its builds, its trial workers, and the record of what it used."""
 
+import itertools
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TypeVar
@@ -11,8 +12,8 @@ import scipy
 
 from sbccli import __version__
 from sbccli.engine.pool import LocalPool
-from sbccli.errors import ToolchainError
-from sbccli.experiment.files import SourceFile
+from sbccli.errors import Location, ToolchainError
+from sbccli.experiment.files import SourceFile, shown_path
 from sbccli.experiment.spec import Experiment, PythonFunction, Scenario, StanSource
 from sbccli.experiment.user_code import imported_files
 from sbccli.stan.build import compile_program
@@ -64,7 +65,19 @@ class Workshop(ExitStack):
     def modules(self, scenario: Scenario) -> tuple[SourceFile, ...]:
         """What the Python of the scenario's simulator and pool has imported so far."""
         pooling = scenario.pool and scenario.pool.python and scenario.pool.python.file
-        folders = {script.path.parent for script in (scenario.simulator.python, pooling) if script}
-        found = imported_files({*folders, self.experiment.file.path.parent}) if folders else []
-        self.files += found
-        return tuple(found)
+        return self.keep(imported_files() if scenario.simulator.python or pooling else [])
+
+    def keep(self, modules: Sequence[SourceFile]) -> tuple[SourceFile, ...]:
+        """Note these for `inputs/`, as far as they lie with the experiment's own files."""
+        scripts = {file.path.parent for file in self.experiment.files if file.path.suffix == ".py"}
+        for module, home, other in itertools.product(modules, scripts, scripts):
+            # One worker runs all the scripts, and Python loads a name once.
+            twin = other / module.path.relative_to(home) if home in module.path.parents else module.path
+            if twin.is_file() and twin != module.path and twin.read_bytes() != module.content:
+                raise Location(module.shown).error(
+                    f"{shown_path(twin)} has the same name, and Python would import one in place of the other",
+                    "rename one of them",
+                )
+        folders = {*scripts, self.experiment.file.path.parent}
+        self.files += [module for module in modules if folders & set(module.path.parents)]
+        return tuple(modules)

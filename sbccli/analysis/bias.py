@@ -1,0 +1,78 @@
+"""`sbc bias`: the size of the error of each posterior mean. It gives no verdict."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy import special
+
+from sbccli.analysis.assessment import Assessment
+from sbccli.analysis.results import ArmResults
+from sbccli.stats.coverage import hits
+from sbccli.stats.widening import LEVELS
+from sbccli.values import Array
+
+NAN = math.nan
+STANDARD_ERRORS = 3
+
+
+@dataclass
+class Bias:
+    """A row of bias.csv: its columns in order, then what stays inside."""
+
+    scenario: str
+    arm: str
+    quantity: str
+    n: int
+    truth_mean: float
+    estimate_mean: float
+    bias: float
+    bias_se: float
+    relative_bias: float
+    rmse: float
+    sd_mean: float
+    coverage_50: float
+    coverage_80: float
+    coverage_90: float
+    coverage_95: float
+    is_fixed: bool = field(kw_only=True)
+    errors: Array = field(kw_only=True, repr=False)
+    is_clear: bool = field(default=False, kw_only=True)
+
+
+def biases(assessment: Assessment) -> list[Bias]:
+    found = []
+    for health in assessment.health:
+        tested = {row.quantity for row in assessment.tested_in(health)}
+        found += [_bias(health.results, cell) for cell in health.results.cells if cell in tested]
+    # Among hundreds of estimates, some would be three standard errors off by chance.
+    limit = max(STANDARD_ERRORS, -special.ndtri(assessment.record.alpha / 2 / max(1, len(found))))
+    return [replace(one, is_clear=bool(abs(one.bias) > limit * one.bias_se)) for one in found]
+
+
+def _bias(results: ArmResults, cell: str) -> Bias:
+    series = results.series(cell)
+    n, coverage = len(series.sim), (hits(series.pit, LEVELS) / len(series.sim)).tolist()
+
+    def standard_error(values: Array) -> float:
+        return float(values.std(ddof=1)) / math.sqrt(n) if n > 1 else NAN
+
+    with np.errstate(all="ignore"):
+        errors = series.mean - series.truth
+        truth, bias = float(series.truth.mean()), float(errors.mean())
+        # A share of a mean truth that could as well be zero says nothing.
+        relative = bias / truth if abs(truth) > STANDARD_ERRORS * standard_error(series.truth) else NAN
+        sizes = bias, standard_error(errors), relative, float(np.sqrt(np.mean(errors**2))), float(series.sd.mean())
+        estimate = float(series.mean.mean())
+    return Bias(
+        results.scenario,
+        results.arm.name,
+        cell,
+        n,
+        truth,
+        estimate,
+        *sizes,
+        *coverage,
+        is_fixed=bool(series.truth.min() == series.truth.max()),
+        errors=errors,
+    )
