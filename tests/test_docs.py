@@ -1,9 +1,12 @@
 """The manual against the product."""
 
+import json
 import re
 import shutil
 
+import jsonschema
 import pytest
+import yaml
 
 from sbccli.experiment.schema import ExperimentFile, FitSection, InertOptions
 from sbccli.expressions.entry import GLMS
@@ -53,3 +56,48 @@ def test_links_lead_somewhere():
         for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
             headings = re.findall(r"^#+ (.*)", (page.parent / file if file else page).read_text(), re.MULTILINE)
             assert anchor in ["", *(re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in headings)]
+
+
+def test_the_guide_from_its_bug_to_its_fix(project):
+    text = (ROOT / "docs" / "guide.md").read_text()
+    (model, fix), said = re.findall(r"```stan\n(.*?)```", text, re.DOTALL), ""
+    project.write("counts.stan", model)
+    for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL):
+        for command in block.splitlines():
+            run = project.sbc(*command.split()[1:])
+            assert run.code == command.startswith("sbc run"), run.text
+            said += run.text
+        # What `sbc init` has left to fill in.
+        project.write("counts.yaml", first_block("docs/guide.md", "yaml"))
+    for quoted in re.findall(r"```text\n(.*?)\n```", text, re.DOTALL):
+        assert quoted in said
+    assert (project.folder / "reports" / "counts" / "inspect" / "sim_1" / "trace.png").exists()
+    project.write("counts.stan", re.sub(r" *log\(rate\).*\n", fix, model))
+    mended = project.sbc("run", "counts.yaml", "--no-plots")
+    assert mended.code == 0 and "Warning" not in mended.text
+
+
+@pytest.mark.parametrize(
+    ("command", "containing", "answer"),
+    [("design", "design:", "resolve 1 of 1"), ("ensemble", "roi[8]", "holds in 69%")],
+)
+def test_the_questions_in_the_manual(project, command, containing, answer):
+    path = project.write("e.yaml", first_block("docs/questions.md", "yaml", containing))
+    assert answer in project.sbc(command, path, "--no-plots").text
+
+
+@pytest.mark.parametrize(
+    ("page", "name"), [("posterior.md", "posterior_regression"), ("comparing.md", "eight_schools_methods")]
+)
+def test_excerpts_are_from_the_shipped_experiments(page, name):
+    shipped = yaml.safe_load((ROOT / "experiments" / f"{name}.yaml").read_text())
+    assert yaml.safe_load(first_block(f"docs/{page}", "yaml")).items() <= shipped.items()
+
+
+def test_the_published_schema_is_current_and_fits_real_files(project):
+    published = (ROOT / "docs" / "experiment.schema.json").read_text()
+    assert project.sbc("schema").text == published
+    validator = jsonschema.Draft202012Validator(json.loads(published))
+    for path in (*(ROOT / "experiments").glob("*.yaml"), *CASES.glob("*.yaml")):
+        validator.validate(yaml.safe_load(path.read_text()))
+    assert not any(map(validator.is_valid, [{"n_sim": 1}, {"fit": {"method": "advi"}}, {"arms": {"a": {"draw": 5}}}]))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from sbccli.analysis.assessment import Assessment, Verdict, arm_label
 from sbccli.analysis.health import Health, second_opinion_note
+from sbccli.analysis.splits import halves
 from sbccli.engine.loop import second_opinion_key
 from sbccli.engine.record import ArmRecord
 from sbccli.engine.store import Store
@@ -69,6 +70,10 @@ def _arm_notes(assessment: Assessment, health: Health, store: Store) -> list[str
         texts.append(f"The check before the fits found that {arm.density_note}.")
     elif rejected and not health.is_troubled:
         texts.append(_next_step(arm))
+    for name, values in health.results.splits.items():
+        texts += [f"`split_by.{name}` is the same for all datasets, so it splits nothing."] * (
+            not list(halves(name, values))
+        )
     passed = assessment.verdict_of(health) is Verdict.PASS
     texts += health.notes(passed=passed, rejected=rejected, is_alone=len(assessment.health) == 1)
     if rejected and "flat_prior" in arm.premises:

@@ -122,4 +122,4 @@ def assess(store: Store, record: RunRecord, also: Mapping[tuple[str, str], Reade
         # Where sizes are random, the rarest cells would speak for all; take each arm's best-covered quantity.
         n = min({row.results: row.n for row in sorted(tested, key=lambda row: row.n)}.values())
         power = detectable(n, min(results.arm.draws for results in arms), len(tested), final_alpha(record))
-    return Assessment(record, rows, health, power, compare(record, rows))
+    return Assessment(record, rows, health, power, compare(record, [row for row in rows if row.subset == "all"]))

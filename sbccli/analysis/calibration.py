@@ -9,6 +9,7 @@ import numpy as np
 
 from sbccli.analysis.diagnosis import diagnose
 from sbccli.analysis.results import ArmResults, Series
+from sbccli.analysis.splits import halves
 from sbccli.engine.record import RunRecord
 from sbccli.stats import band, histogram, uniformity
 from sbccli.stats.pit import fold
@@ -46,12 +47,13 @@ class Row:
     crps_se: float = NAN
     diagnosis: str = ""
     results: ArmResults = field(kw_only=True, repr=False)
+    among: Array | None = field(default=None, kw_only=True, repr=False)
     gammas: tuple[float, float] = field(default=(NAN, NAN), kw_only=True)
     """The observed local level of the raw and of the folded PIT."""
 
     @property
     def series(self) -> Series:
-        return self.results.series(self.quantity)
+        return self.results.series(self.quantity, self.among)
 
     @property
     def title(self) -> str:
@@ -81,6 +83,14 @@ def bins_for(record: RunRecord, n: int) -> int:
 def calibrate(record: RunRecord, arms: Sequence[ArmResults]) -> list[Row]:
     """The worst quantities come first, and constants last."""
     rows = [_describe(record, results, cell) for results in arms for cell in results.cells]
+    subsets = {results: [half for item in results.splits.items() for half in halves(*item)] for results in arms}
+    parts = [
+        _describe(record, row.results, row.quantity, *half)
+        for row in rows
+        if row.is_tested
+        for half in subsets[row.results]
+    ]
+    rows += [row for row in parts if row.is_tested]
     tested = [row for row in rows if row.is_tested]
     _add_band_tests(tested, record.level)
     alpha = final_alpha(record)
@@ -93,7 +103,7 @@ def calibrate(record: RunRecord, arms: Sequence[ArmResults]) -> list[Row]:
     for row in tested:
         if record.early_stop:
             # Fixed-n p-values do not hold at a stopping time that the data chose.
-            fails = [row.scenario, row.arm, row.quantity] in record.early_stop.rejected
+            fails = row.among is None and [row.scenario, row.arm, row.quantity] in record.early_stop.rejected
         else:
             fails = row.p_adjusted < alpha
         if fails:
@@ -103,9 +113,11 @@ def calibrate(record: RunRecord, arms: Sequence[ArmResults]) -> list[Row]:
     ]
 
 
-def _describe(record: RunRecord, results: ArmResults, cell: str) -> Row:
-    series = results.series(cell)
-    row = Row(results.scenario, results.arm.name, cell, "all", len(series.pit), results=results)
+def _describe(
+    record: RunRecord, results: ArmResults, cell: str, subset: str = "all", among: Array | None = None
+) -> Row:
+    series = results.series(cell, among)
+    row = Row(results.scenario, results.arm.name, cell, subset, len(series.pit), results=results, among=among)
     if series.is_tied.all():
         return row
     raw, folded = np.sort(series.pit), np.sort(fold(series.pit))

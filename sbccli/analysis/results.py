@@ -8,6 +8,7 @@ import numpy as np
 
 from sbccli.analysis.batches import Batch, FitRow
 from sbccli.analysis.scoring import Scorer
+from sbccli.analysis.splits import split_values
 from sbccli.engine.base_fits import base_key, block_of
 from sbccli.engine.record import ArmRecord, RunRecord, ScenarioRecord
 from sbccli.engine.store import Store
@@ -54,10 +55,13 @@ class ArmResults:
     """ESS for each kept draw of a Python fitter."""
     base_fits: list[Diagnostics]
     """Those that supplied the truths, in posterior mode."""
+    splits: dict[str, Array]
+    """The values of `split_by`, indexed by simulation."""
 
-    def series(self, cell: str) -> Series:
+    def series(self, cell: str, among: Array | None = None) -> Series:
+        """`among` is a mask, indexed by simulation."""
         numbers = self.numbers[:, :, self.cells[cell]]
-        ranked = ~np.isnan(numbers[FIELDS.index("pit")])
+        ranked = ~np.isnan(numbers[FIELDS.index("pit")]) & (True if among is None else among[self.sims])
         return Series(self.sims[ranked], *numbers[:, ranked])
 
 
@@ -94,4 +98,5 @@ def collect(
         np.array([fit.sim for fit in fits], dtype=int),
         scorer.efficiency,
         base_fits,
+        split_values(store, record, scenario, arm),
     )

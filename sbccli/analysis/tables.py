@@ -74,10 +74,10 @@ def coverage_block(row: Row) -> Columns:
 
 def calibration_tables(assessment: Assessment) -> dict[str, Table]:
     record, rows = assessment.record, assessment.tested
-    key = ("scenario", "arm", "quantity")
+    key, last = ("scenario", "arm", "quantity"), ["subset"] * bool(record.split_by)
 
     def named(row: Row, block: Columns) -> Columns:
-        return {"scenario": row.scenario, "arm": row.arm, "quantity": row.quantity, **block}
+        return {"scenario": row.scenario, "arm": row.arm, "quantity": row.quantity, "subset": row.subset, **block}
 
     pit = ("truth", "rank", "max_rank", "pit", "pit_folded", "mean", "sd", "z", "crps", "kind")
     comparison = {"compare": table_of(Difference, assessment.differences)} if record.baseline is not None else {}
@@ -86,18 +86,19 @@ def calibration_tables(assessment: Assessment) -> dict[str, Table]:
         "summary": table_of(Row, assessment.rows),
         "arms": Table(tuple(arms[0]), [{name: [arm[name] for arm in arms] for name in arms[0]}]),
         **comparison,
+        **({"splits": Table(("scenario", "arm", "sim", "name", "value"), _split_blocks(assessment))} if last else {}),
         "pit": Table(("scenario", "arm", "sim", "quantity", *pit), _pit_blocks(assessment)),
         "fits": fits_table(assessment),
         "histogram": Table(
-            (*key, "folded", "bin", "left", "right", "count", "expected", "lower", "upper"),
+            (*key, "folded", "bin", "left", "right", "count", "expected", "lower", "upper", *last),
             (named(row, histogram_block(record, row, folded=folded)) for row in rows for folded in (False, True)),
         ),
         "ecdf": Table(
-            (*key, "folded", "u", "ecdf", "lower", "upper"),
+            (*key, "folded", "u", "ecdf", "lower", "upper", *last),
             (named(row, ecdf_block(record, row, folded=folded)) for row in rows for folded in (False, True)),
         ),
         "coverage": Table(
-            (*key, "level", "coverage", "lower", "upper"), (named(row, coverage_block(row)) for row in rows)
+            (*key, "level", "coverage", "lower", "upper", *last), (named(row, coverage_block(row)) for row in rows)
         ),
     }
 
@@ -117,6 +118,18 @@ def _arm_row(assessment: Assessment, health: Health) -> Columns:
         "seconds": round(health.seconds, 3),
         "seconds_per_fit": round(health.seconds / health.total, 6) if health.total else None,
     }
+
+
+def _split_blocks(assessment: Assessment) -> Iterator[Columns]:
+    for results in (health.results for health in assessment.health):
+        for name, values in results.splits.items():
+            yield {
+                "scenario": results.scenario,
+                "arm": results.arm.name,
+                "sim": results.sims,
+                "name": name,
+                "value": values[results.sims],
+            }
 
 
 def _pit_blocks(assessment: Assessment) -> Iterator[Columns]:

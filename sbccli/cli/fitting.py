@@ -17,6 +17,7 @@ from sbccli.engine.simulation import Job, Outcome
 from sbccli.engine.store import Store
 from sbccli.experiment.spec import Experiment
 from sbccli.report import directory
+from sbccli.report.junit import write_junit
 from sbccli.report.terminal import FitProgress, say
 
 
@@ -73,12 +74,16 @@ def fit_what_is_missing(plan: Plan, record: RunRecord, store: Store, executor: E
     return record, monitor.is_interrupted
 
 
-def calibrate(plan: Plan, folder: Path, store: Store, executor: Executor, *, plots: bool, fail_fast: bool) -> Verdict:
+def calibrate(
+    plan: Plan, folder: Path, store: Store, executor: Executor, *, plots: bool, fail_fast: bool, junit: Path | None
+) -> Verdict:
     begin(plan.experiment, plan.inputs, folder, store)
     record, is_interrupted = fit_what_is_missing(plan, replace(plan.record, fail_fast=fail_fast), store, executor)
     assessment, monitor = assess(store, record), _Monitor(FitProgress(), None, is_interrupted)
     if assessment.verdict is Verdict.FAIL and not fail_fast and not is_interrupted:
         with handled_by(monitor.interrupt):
             Loop(plan, store, executor, monitor.should_stop).second_opinions(assessment.worst_simulations, say)
+    if junit:
+        write_junit(junit, assessment)
     publish(assessment, folder, store, executor if plots and not monitor.is_interrupted else None, assessment.rows)
     return Verdict.INTERRUPTED if monitor.is_interrupted else assessment.verdict

@@ -12,6 +12,8 @@ import typer
 
 from sbccli import __version__
 from sbccli.cli.check import check
+from sbccli.cli.init import init, schema
+from sbccli.cli.inspect import inspect
 from sbccli.cli.options import VerdictExit
 from sbccli.cli.questions import bias, design, ensemble
 from sbccli.cli.report import report
@@ -30,7 +32,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, check, report, widen, design, bias, ensemble, setup):
+for command in (init, check, run, report, inspect, widen, design, bias, ensemble, setup, schema):
     app.command()(command)
 
 

@@ -15,6 +15,7 @@ from sbccli.report.answers import Answer
 from sbccli.report.figures import Figure, figures
 from sbccli.report.narrative import narrate
 from sbccli.report.page import Images
+from sbccli.report.splits import split_figures
 from sbccli.report.summary_json import answer_json, summary_json
 from sbccli.report.terminal import show_summary, warn
 
@@ -33,7 +34,8 @@ def publish(
     directory.write_summaries(
         folder, page.markdown_summary(record.experiment, narrative), summary_json(assessment, narrative)
     )
-    images = drawn(folder, figures(assessment, shown, folded=folded), painter) if painter else []
+    wanted = figures(assessment, shown, folded=folded) if painter else []
+    images = drawn(folder, wanted[:1] + split_figures(assessment, shown) + wanted[1:], painter) if painter else []
     subtitle = f"{record.mode} simulation-based calibration, seed {record.seed}"
     words = page.section(narrative, "run", record.experiment, subtitle, [], {})
     directory.update_page(folder, {"run": words, page.DETAILS: page.details(assessment, shown, images)})
@@ -61,8 +63,8 @@ def publish_answer(
     )
 
 
-def drawn(folder: Path, wanted: Sequence[Figure], painter: Executor) -> Images:
-    results, images = directory.write_plots(folder, wanted, painter), []
+def drawn(folder: Path, wanted: Sequence[Figure], painter: Executor, subfolder: str = directory.PLOTS) -> Images:
+    results, images = directory.write_plots(folder, wanted, painter, subfolder), []
     for figure in wanted:
         if isinstance(image := results[figure.name], Lost):
             warn(f"the plot {figure.name} could not be drawn: {image.reason}")

@@ -1,5 +1,6 @@
 """`sbc run`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -32,6 +33,7 @@ def run(
     no_plots: NoPlots = False,
     fresh: Fresh = False,
     fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop as soon as a failure is beyond doubt.")] = False,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the verdict as JUnit XML.")] = None,
 ) -> None:
     """Run an experiment: is the posterior calibrated? Running it again resumes."""
     request = Request("run", file, out, all_settings(settings, n_sims, seed, scenarios), workers, not no_plots, fresh)
@@ -39,9 +41,14 @@ def run(
         from sbccli.cli.fitting import calibrate
         from sbccli.engine.folder import check_usable, open_folder
         from sbccli.experiment.load import load_experiment
+        from sbccli.report.junit import clear_junit
 
+        if junit:
+            clear_junit(junit)
         check_usable(request.folder)
         plan = checked_plan(load_experiment(file, request.settings))
         with open_folder(request.folder, fresh=fresh) as store:
-            verdict = calibrate(plan, request.folder, store, pool, plots=request.plots, fail_fast=fail_fast)
+            verdict = calibrate(
+                plan, request.folder, store, pool, plots=request.plots, fail_fast=fail_fast, junit=junit
+            )
     request.finish(Exit[verdict.name])

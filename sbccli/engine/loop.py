@@ -12,6 +12,7 @@ from sbccli.engine.executor import Executor, Lost, seconds_allowed
 from sbccli.engine.plan import Plan
 from sbccli.engine.simulation import Job, Outcome, Purpose, Simulate, Task
 from sbccli.engine.store import Store
+from sbccli.errors import InputError
 from sbccli.fitters.base import Diagnostics, Status
 from sbccli.values import Values
 
@@ -24,6 +25,10 @@ class Observer(Protocol):
 
 def second_opinion_key(fits: str) -> str:
     return f"second opinions {fits}"
+
+
+def _tuning_key(job: Job) -> str:
+    return f"tuning {job.fingerprint}"
 
 
 class Loop:
@@ -77,6 +82,13 @@ class Loop:
             known[task.job][str(task.sim)] = asdict(outcome.diagnostics)
             self.store.set_note(keys[task.job], known[task.job])
 
+    def again(self, at: int, sim: int) -> tuple[Job, Task]:
+        """A finished simulation as it was handed out."""
+        task = self._with_truth(self._task(at, sim, Purpose.FIT))
+        if isinstance(task, Outcome):
+            raise InputError(f"simulation {sim} has no dataset: {task.diagnostics.message}")
+        return replace(self.jobs[at], tuning=self.store.note(_tuning_key(self.jobs[at])) or {}), task
+
     def _task(self, job: int, sim: int, purpose: Purpose) -> Task:
         return Task(job, sim, purpose, self.store.dataset(self.jobs[job].datasets_fingerprint, sim))
 
@@ -109,7 +121,7 @@ class Loop:
         return task._replace(truth=encode(truth_in(truths, task.sim)))
 
     def _tune(self, jobs: list[int], done: list[set[int]]) -> None:
-        keys = {job: f"tuning {self.jobs[job].fingerprint}" for job in jobs if self.jobs[job].pilot_count}
+        keys = {job: _tuning_key(self.jobs[job]) for job in jobs if self.jobs[job].pilot_count}
         # Once a fit has used a tuning, the rest must too. Until then it is redone, in case its pilots timed out.
         untuned = [job for job, key in keys.items() if not done[job] or self.store.note(key) is None]
         tasks = [Task(job, sim + 1, Purpose.PILOT) for job in untuned for sim in range(self.jobs[job].pilot_count)]

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -33,16 +34,17 @@ class Plan:
     """In posterior mode the checks have fitted the first block of each source of datasets."""
 
 
-def prepare(experiment: Experiment, say: Say) -> Plan:
-    """Compile, and refuse whatever can be found wrong without fitting."""
+def prepare(experiment: Experiment, say: Say, only: Sequence[Scenario] = ()) -> Plan:
+    """Compile, and refuse whatever can be found wrong without fitting. `only` are scenarios that passed before."""
     with Workshop(experiment, say) as shop:
         planner = _Planner(shop)
-        scenarios = [planner.scenario(scenario) for scenario in experiment.scenarios]
-    check_selection(experiment, planner.catalogues)
-    planner.complain(
-        unread_scenario_data(experiment, planner.reads),
-        [arm for scenario in experiment.scenarios for arm in scenario.arms],
-    )
+        scenarios = [planner.scenario(scenario) for scenario in only or experiment.scenarios]
+    if not only:
+        check_selection(experiment, planner.catalogues)
+        planner.complain(
+            unread_scenario_data(experiment, planner.reads),
+            [arm for scenario in experiment.scenarios for arm in scenario.arms],
+        )
     _check_baseline(experiment, scenarios)
     arms = [arm for scenario in scenarios for arm in scenario.arms]
     if experiment.may_be_wrong and not any(arm.quantities for arm in arms):
@@ -70,6 +72,7 @@ def prepare(experiment: Experiment, say: Say) -> Plan:
         input_hashes={name: hashlib.sha256(content).hexdigest() for name, content in inputs.items()},
         baseline=experiment.baseline,
         command=experiment.command,
+        split_by={name: expression.text for name, expression in experiment.split_by.items()},
     )
     return Plan(experiment, record, tuple(planner.jobs), inputs, planner.first_base_fits)
 
@@ -95,7 +98,7 @@ class _Planner:
                 self.first_base_fits[source.fingerprint] = source.first_base_fit
             for failure in source.probes.failures[:1]:
                 self.warnings.append(f"the simulator sometimes fails, and those simulations are left out: {failure}")
-        read = {name for expression in self.experiment.derived.values() for name in expression.names}
+        read = {name for expression in self.experiment.expressions for name in expression.names}
         data = {name: value for name, value in scenario.data.values.items() if name in read}
         design = {key: getattr(scenario.design, key) for key in ("level", "gaps", "decision")}
         return ScenarioRecord(scenario.name, source.fingerprint, data, arms, design)

@@ -64,7 +64,7 @@ class ScenarioRecord:
     name: str
     fingerprint: str
     data: Values
-    """The fixed data that `derived` reads."""
+    """The fixed data that `derived` and `split_by` read."""
     arms: list[ArmRecord]
     design: dict[str, Any] = field(default_factory=dict)
     """`level`, `gaps` and `decision`."""
@@ -101,6 +101,7 @@ class RunRecord:
     early_stop: EarlyStop | None = None
     baseline: str | None = None
     command: str = "run"
+    split_by: dict[str, str] = field(default_factory=dict)
 
     @property
     def last_sim(self) -> int:

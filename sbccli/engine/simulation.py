@@ -129,13 +129,7 @@ class Simulate:
                 diagnostics, seconds, posterior=encode(truths) if truths else None, retry_on_resume=is_timeout
             )
         try:
-            if task.stored_dataset:
-                dataset = Dataset(decode(task.stored_dataset))
-            elif isinstance(job.source, ReplicateSource):
-                assert task.truth
-                dataset = job.source.draw(task.sim, truth=decode(task.truth))
-            else:
-                dataset = job.source.draw(task.sim, "pilot" if task.purpose is Purpose.PILOT else "dataset")
+            dataset = dataset_for(job, task)
         except SimulationError as error:
             return Outcome(Diagnostics(Status.FAILED, f"{SIMULATOR_FAILED}{error}"), seed=job.seed(task.sim))
         if missing := sorted(job.simulated - dataset.values.keys()):
@@ -151,13 +145,23 @@ class Simulate:
         start = time.perf_counter()
         fit = job.fitter.fit(request)
         seconds = time.perf_counter() - start
-        diagnostics, posterior = _kept(job, fit, dataset, request) if fit.posteriors else (fit.diagnostics, None)
+        diagnostics, posterior = kept_of(job, fit, dataset, request) if fit.posteriors else (fit.diagnostics, None)
         encoded = None if task.stored_dataset else encode(dataset.values)
         is_timeout = diagnostics.status is Status.TIMEOUT
         return Outcome(diagnostics, seconds, request.seed, encoded, dataset.attempts, posterior, is_timeout)
 
 
-def _kept(job: Job, fit: Fit, dataset: Dataset, request: Request) -> tuple[Diagnostics, bytes]:
+def dataset_for(job: Job, task: Task) -> Dataset:
+    """Raises SimulationError."""
+    if task.stored_dataset:
+        return Dataset(decode(task.stored_dataset))
+    if isinstance(job.source, ReplicateSource):
+        assert task.truth
+        return job.source.draw(task.sim, truth=decode(task.truth))
+    return job.source.draw(task.sim, "pilot" if task.purpose is Purpose.PILOT else "dataset")
+
+
+def kept_of(job: Job, fit: Fit, dataset: Dataset, request: Request) -> tuple[Diagnostics, bytes]:
     diagnostics, parts = fit.diagnostics, {}
     for part, reading in job.readings.items():
         posterior = fit.posteriors[part]

@@ -101,6 +101,11 @@ class Store:
         row = self.connection.execute(query, (datasets, sim)).fetchone()
         return row and row[0]
 
+    def datasets(self, datasets: str, last: int) -> Iterator[tuple[int, bytes]]:
+        return self.connection.execute(
+            "SELECT sim, content FROM datasets WHERE fingerprint = ? AND sim <= ?", (datasets, last)
+        )
+
     def add(self, datasets: str, fits: str, sim: int, outcome: Outcome) -> None:
         if outcome.dataset:
             row = (datasets, sim, outcome.attempts, outcome.dataset)

@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,9 +11,9 @@ import numpy as np
 
 from sbccli.errors import InputError, Location
 from sbccli.experiment.files import SourceFile
+from sbccli.experiment.table_layout import NUMBER, has_decimal_commas, layout, standard
 from sbccli.values import Values, as_value
 
-_NUMBER = re.compile(r"[-+]?((\.[0-9]+|[0-9]+\.?[0-9]*)(e[-+]?[0-9]+)?|inf(inity)?)", re.IGNORECASE)
 _TRUTH_VALUES = {"true": "1", "false": "0"}
 
 
@@ -101,7 +100,8 @@ def read_json(file: SourceFile) -> dict[str, Any]:
         content = json.loads(file.text(), object_pairs_hook=without_duplicates)
     except json.JSONDecodeError as error:
         raise Location(file.shown, error.lineno).error(
-            f"this is not JSON: {error.msg} (column {error.colno})"
+            f"this is not JSON: {error.msg} (column {error.colno})",
+            "JSON has no comments, no comma before a closing bracket, and double quotes around names",
         ) from None
     except (RecursionError, ValueError):
         raise Location(file.shown).error("it nests too deep or holds an endless number") from None
@@ -111,22 +111,23 @@ def read_json(file: SourceFile) -> dict[str, Any]:
 
 
 def _read_csv(file: SourceFile) -> dict[str, Any]:
-    text = file.text()
-    first_line = text.lstrip().partition("\n")[0]
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=max(",;\t", key=first_line.count), skipinitialspace=True
-    )
+    lines = list(io.StringIO(file.text(), newline=""))
     try:
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        skipped, delimiter = layout(lines)
     except csv.Error as error:
-        raise Location(file.shown, reader.line_num).error(f"this is not CSV: {error}") from None
+        raise Location(file.shown).error(f"this is not CSV: {error}") from None
+    reader = csv.reader(lines[skipped:], delimiter=delimiter, skipinitialspace=True)
+    try:
+        rows = [(skipped + reader.line_num, [cell.strip() for cell in row]) for row in reader]
+    except csv.Error as error:
+        raise Location(file.shown, skipped + reader.line_num).error(f"this is not CSV: {error}") from None
     filled = [at for at, (_, cells) in enumerate(rows) if any(cells)]
     if len(filled) < 2:
         raise Location(file.shown).error("the file has no rows of data")
     header_line, header = rows[filled[0]]
     # With one column, a blank line between values is a missing value.
     body = rows[filled[0] + 1 : filled[-1] + 1] if len(header) == 1 else [rows[at] for at in filled[1:]]
-    if all(_NUMBER.fullmatch(name) for name in header if name):
+    if all(NUMBER.fullmatch(name) for name in header if name):
         raise Location(file.shown, header_line).error("the first row holds numbers", "add a row of column names")
     for line, cells in body:
         if any(cells[len(header) :]) or 0 < len(cells) < len(header):
@@ -135,21 +136,22 @@ def _read_csv(file: SourceFile) -> dict[str, Any]:
                 "start the file with one row of column names, and give every row a cell for each",
             )
     columns: dict[str, Any] = {}
+    commas = has_decimal_commas((cell for _, row in body for cell in row), delimiter)
     for at, name in enumerate(header):
         if name in columns:
             raise Location(file.shown, header_line, name).error("two columns have this name", "rename one of them")
         if name:
             cells = [row[at] if row else "" for _, row in body]
-            columns[name] = _column(cells, [line for line, _ in body], file, name)
+            columns[name] = _column(cells, [line for line, _ in body], file, name, commas)
     return columns
 
 
-def _column(cells: list[str], lines: list[int], file: SourceFile, name: str) -> Any:
-    numbers = [_TRUTH_VALUES.get(cell.lower(), cell) for cell in cells]
+def _column(cells: list[str], lines: list[int], file: SourceFile, name: str, commas: bool) -> Any:
+    numbers = [_TRUTH_VALUES.get(cell.lower()) or standard(cell, commas) for cell in cells]
     for line, cell in zip(lines, numbers, strict=True):
-        if not _NUMBER.fullmatch(cell):
+        if not NUMBER.fullmatch(cell):
             problem = f"`{cell[:40]}` is not a number" if cell else "the cell is empty"
-            fix = "write a plain number with a decimal point, or remove the row; code labels as 1, 2, ..."
+            fix = "write a plain number, without units or thousands marks, or remove the row; code labels as 1, 2, ..."
             return NotNumbers(cells, str(Location(file.shown, line, name).error(problem, fix)))
     is_whole = all(cell.lstrip("+-").isdigit() and len(cell) < 19 for cell in numbers)
     return np.array([int(cell) for cell in numbers] if is_whole else [float(cell) for cell in numbers])

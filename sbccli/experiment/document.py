@@ -10,9 +10,10 @@ from typing import Any
 
 import yaml
 
-from sbccli.errors import Location
+from sbccli.errors import Location, listing
 
 MOST_NESTING = 40
+TO_FILL_IN = "TODO"
 MOST_VALUES = 2_000_000
 QUOTING_FIX = 'put quotes around an expression, glob or element inside { } or [ ], as in ["beta[2]", "z*"]'
 
@@ -67,6 +68,10 @@ def read_yaml(text: str, file: str) -> Document:
 def _syntax_fix(line: str) -> str:
     if "\t" in line:
         return "indent with spaces, not tabs"
+    if "\N{NO-BREAK SPACE}" in line:
+        return "retype the spaces on this line: some are no-break spaces, as from a web page"
+    if line.startswith("```"):
+        return "remove the lines of backticks"
     if "~" in line:
         return "write `name: distribution(...)`"
     if re.search(r"[\[{*!@%]|: .*: ", line):
@@ -93,6 +98,7 @@ class _Reader:
         self.places: dict[KeyPath, tuple[str, int | None]] = {}
         self.anchors: dict[str, tuple[Any, int]] = {}
         self.count = 0
+        self.unfilled: list[Location] = []
 
     def where(self, event: Any, path: KeyPath) -> Location:
         return Location(self.file, event.start_mark.line + 1, dotted(path))
@@ -105,6 +111,11 @@ class _Reader:
                 if content is not None and another is not None:
                     raise self.where(event, ()).error("a second document starts here", "remove the `---`")
                 content = another if content is None else content
+        if self.unfilled:
+            rest = listing((where.key.rpartition(".")[2] for where in self.unfilled[1:]), 12)
+            raise self.unfilled[0].error(
+                f"this is still {TO_FILL_IN}" + f", as are {rest}" * (len(self.unfilled) > 1), "fill it in"
+            )
         return content
 
     def value(self, event: Any, path: KeyPath) -> Any:
@@ -148,6 +159,8 @@ class _Reader:
             if key in own:
                 raise where.error(f"this key is already on line {self.places[(*path, key)][1]}", "keep one of the two")
             value = self.value(next(self.events), (*path, key))
+            if value == TO_FILL_IN:
+                self.unfilled.append(where)
             if flow and isinstance(value, str) and value.count("(") > value.count(")"):
                 raise where.error(f"YAML cut this value at a comma, leaving `{value}`", QUOTING_FIX)
             if key == "<<" and isinstance(value, dict):

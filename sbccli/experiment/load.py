@@ -66,6 +66,11 @@ def load_experiment(path: Path, settings: Sequence[str] = (), command: str | Non
         bins=keys.bins,
         selection=replace(selection, exclude=(*selection.exclude, *[JOINT_LOG_LIK] * (command == "bias"))),
         derived=_derived(keys, document),
+        split_by={
+            name: Expression(text, document.at("split_by", name))
+            for name, text in keys.split_by.items()
+            if command == "run"
+        },
         log_lik=keys.log_lik,
         accept=None if keys.accept is None else Expression(keys.accept, document.at("accept")),
         flat_prior=tuple(keys.flat_prior),

@@ -44,8 +44,8 @@ Integer = Annotated[int, BeforeValidator(_as_integer)]
 Count = Annotated[Integer, Field(ge=1, le=10**9)]
 Positive = Annotated[float, Field(gt=0)]
 ArmName = Annotated[str, BeforeValidator(_as_name)]
-ExpressionText = Annotated[str, BeforeValidator(_as_expression)]
-Names = Annotated[list[str], BeforeValidator(_as_list)]
+ExpressionText = Annotated[str, BeforeValidator(_as_expression, json_schema_input_type=str | float | bool | list[Any])]
+Names = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
 
 
 class Section(BaseModel):
@@ -70,8 +70,10 @@ class SimulatorSection(Section):
 
 
 class PoolSection(Section):
-    stack: Annotated[dict[str, Names], BeforeValidator(_as_stack)] = Field(
-        default={}, description="For each count, the data that have a row for each; or a list, if there is no count"
+    stack: Annotated[dict[str, Names], BeforeValidator(_as_stack, json_schema_input_type=dict[str, Names] | Names)] = (
+        Field(
+            default={}, description="For each count, the data that have a row for each; or a list, if there is no count"
+        )
     )
     model: str | None = Field(default=None, description="The Stan program for the refit, if it is another")
     renamed: dict[str, str] = Field(default={}, alias="as", description="New names for the replicate's variables")
@@ -201,7 +203,9 @@ class MeasurementSection(Section):
 
 class DesignSection(Section):
     level: float = Field(default=0.8, gt=0, le=0.999999, description="Of the central intervals")
-    gap: Annotated[dict[str, Positive], BeforeValidator(_as_gaps)] = Field(
+    gap: Annotated[
+        dict[str, Positive], BeforeValidator(_as_gaps, json_schema_input_type=dict[str, Positive] | Positive)
+    ] = Field(
         default={},
         description="A quantity is resolved when its interval is narrower than this; by name or glob, or one for all",
     )
@@ -230,6 +234,10 @@ class ExperimentFile(Section):
     derived: dict[str, ExpressionText] = Field(default={}, description="Expressions that are scored like parameters")
     log_lik: str = Field(default="log_lik", description="The model's log-likelihood variable")
     accept: ExpressionText | None = Field(default=None, description="A condition that a simulated dataset must meet")
+    split_by: dict[str, ExpressionText] = Field(
+        default={},
+        description="Summaries of the data; the simulations below and above the median of each are also tested apart",
+    )
     flat_prior: Names = Field(default=[], description="Unbounded parameters with a flat prior and a fixed truth")
     fit: FitSection = Field(default_factory=FitSection)
     arms: dict[str, dict[str, Any] | None] = Field(

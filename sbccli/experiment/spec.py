@@ -155,6 +155,7 @@ class Experiment:
     bins: int | None
     selection: Selection
     derived: dict[str, Expression]
+    split_by: dict[str, Expression]
     log_lik: str
     accept: Expression | None
     flat_prior: tuple[str, ...]
@@ -163,6 +164,11 @@ class Experiment:
     truth_from: str | None
     command: str
     """What it was loaded for: `run`, `design`, `bias` or `ensemble`."""
+
+    @property
+    def expressions(self) -> list[Expression]:
+        """Those outside the simulator."""
+        return [*self.derived.values(), *self.split_by.values(), *filter(None, [self.accept])]
 
     @property
     def needs_fits(self) -> bool:

@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from sbccli.stan.journal import Journal
 from sbccli.stats.pit import clip
 from sbccli.stats.predictives import Predictive, Rank
 from sbccli.values import Values
@@ -48,6 +49,8 @@ class Fit:
     diagnostics: Diagnostics
     posteriors: dict[str, Values] = field(default_factory=dict)
     """By arm of the solve, each variable as a predictive or with the kept draws along its first axis."""
+    chains: list[Values] = field(default_factory=list)
+    """Unthinned, with `divergent__`; only in a replay."""
 
     @classmethod
     def timed_out(cls, timeout: float) -> Self:
@@ -72,6 +75,8 @@ class Request:
     wanted: Collection[str] = ()
     ess_margin: float = 1.0
     tuning: Values = field(default_factory=dict)
+    journal: Journal | None = None
+    """For a replay."""
 
 
 class Fitter:

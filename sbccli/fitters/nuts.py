@@ -158,7 +158,13 @@ class Nuts(StanFitter):
             divergences=sample.divergences,
             treedepth_hits=int(sum((chain.column("treedepth__") >= deepest).sum() for chain in sample.chains)),
         )
-        return Fit(diagnostics, {WHOLE: output.shaped(kept, request.wanted)})
+        traced = {"divergent__", *request.wanted}
+        chains = [
+            chain.output.shaped(chain.output.numbers(output.width_for(traced)), traced)
+            for chain in sample.chains
+            if request.journal
+        ]
+        return Fit(diagnostics, {WHOLE: output.shaped(kept, request.wanted)}, chains)
 
 
 def stan_fitter(program: Program, spec: FitSpec) -> StanFitter:

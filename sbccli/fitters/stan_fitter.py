@@ -33,7 +33,9 @@ class StanFitter(Fitter):
     @contextmanager
     def session(self, request: Request) -> Iterator[Session]:
         wanted = {"energy__", *self.program.interface.parameters, *request.wanted}
-        with self.program.session(request.data, request.seed, time.monotonic() + self.spec.timeout, wanted) as session:
+        with self.program.session(
+            request.data, request.seed, time.monotonic() + self.spec.timeout, wanted, request.journal
+        ) as session:
             yield session
 
     def inits(self, session: Session, count: int) -> list[float | Values]:

@@ -16,8 +16,9 @@ PLOTS = "plots"
 # What each command writes besides its part of the page: tables, then plots.
 OUTPUTS = {
     "run": (
-        "summary arms compare pit fits histogram ecdf coverage",
-        "ecdf_difference ecdf_difference_folded rank_histogram coverage estimate_vs_truth ecdf compare",
+        "summary arms compare splits pit fits histogram ecdf coverage",
+        "ecdf_difference ecdf_difference_folded rank_histogram coverage estimate_vs_truth ecdf compare "
+        "split_by split_by_fits",
     ),
     "widen": ("widen widen_coverage", "widen_coverage"),
     "design": (
@@ -65,13 +66,13 @@ def _draw(figure: Figure) -> bytes | Lost:
         return Lost(f"{type(error).__name__}: {error}")
 
 
-def write_plots(folder: Path, figures: Sequence[Figure], executor: Executor) -> dict[str, bytes | Lost]:
+def write_plots(folder: Path, figures: Sequence[Figure], executor: Executor, subfolder: str) -> dict[str, bytes | Lost]:
     results = executor.run(_draw, figures, lambda _: math.inf)
     images = {figure.name: image for figure, image in filter(None, results)}
     for name, image in images.items():
         if isinstance(image, bytes):
-            (folder / PLOTS).mkdir(exist_ok=True)
-            (folder / PLOTS / f"{name}.png").write_bytes(image)
+            (folder / subfolder).mkdir(exist_ok=True)
+            (folder / subfolder / f"{name}.png").write_bytes(image)
     return images
 
 

@@ -1,5 +1,6 @@
 """A user's draws, in CmdStan's CSV or as a plain table, read so that they can be written back with few changes."""
 
+import csv
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from sbccli.errors import Location
 from sbccli.experiment.files import SourceFile
+from sbccli.experiment.table_layout import Layout, has_decimal_commas, layout
 
 _METHODS = {"sample": "nuts", "pathfinder": "pathfinder", "laplace": "laplace"}
 
@@ -28,8 +30,16 @@ class DrawsFile:
         return re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", self.file.text())
 
     @cached_property
+    def _layout(self) -> Layout:
+        try:
+            return layout(self.lines)
+        except csv.Error as error:
+            raise Location(self.file.shown).error(f"this is not CSV: {error}") from None
+
+    @cached_property
     def _filled(self) -> list[int]:
-        filled = [at for at, line in enumerate(self.lines) if line.strip(' \t\r\n,;"') and not line.startswith("#")]
+        below = enumerate(self.lines[self._layout.header :], self._layout.header)
+        filled = [at for at, line in below if line.strip(' \t\r\n,;"') and not re.match(r"#(\s|$)", line)]
         if len(filled) < 3:
             raise Location(self.file.shown).error("it needs a row of column names and two draws or more")
         return filled
@@ -48,10 +58,13 @@ class DrawsFile:
             raise Location(self.file.shown).error("it holds the steps of an optimiser, not draws")
         return self.settings.get("algorithm", "meanfield") if method == "variational" else _METHODS.get(method or "")
 
-    @cached_property
+    @property
     def delimiter(self) -> str:
-        header = re.sub(r'"[^"]*"|\[[^\]]*\]', "", self.lines[self._filled[0]])
-        return max(",;\t", key=header.count)
+        return self._layout.delimiter
+
+    @cached_property
+    def decimal_commas(self) -> bool:
+        return has_decimal_commas((cell for row in self.rows(self.draw_lines) for cell in row), self.delimiter)
 
     @cached_property
     def columns(self) -> list[str]:

@@ -59,7 +59,11 @@ def _fairly_ordered(assessment: Assessment) -> list[Row]:
 
 
 def _headline(assessment: Assessment) -> str:
-    record, quantities = assessment.record, counted(len(assessment.tested), "quantity", "quantities")
+    record = assessment.record
+    tested, failed = (
+        len({(row.results, row.quantity) for row in rows}) for rows in (assessment.tested, assessment.failures)
+    )
+    quantities = counted(tested, "quantity", "quantities")
     simulations = counted(record.last_sim, "simulation")
     if len(assessment.health) > 1:
         names = dict.fromkeys(arm.name for _, arm in record.arms())
@@ -70,9 +74,9 @@ def _headline(assessment: Assessment) -> str:
         case Verdict.PASS:
             return f"no miscalibration detected in {quantities} over {simulations}"
         case Verdict.FAIL if record.early_stop:
-            return f"stopped after {simulations}, with {len(assessment.failures)} of {quantities} clearly miscalibrated"
+            return f"stopped after {simulations}, with {failed:,} of {quantities} clearly miscalibrated"
         case Verdict.FAIL:
-            return f"{len(assessment.failures)} of {quantities} miscalibrated over {simulations}"
+            return f"{failed:,} of {quantities} miscalibrated over {simulations}"
         case Verdict.INCONCLUSIVE:
             return "no test rejected, but the fits cannot vouch for the model"
     done, total = sum(health.total for health in assessment.health), record.n_sims * len(assessment.health)

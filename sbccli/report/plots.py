@@ -3,6 +3,7 @@
 import io
 import math
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import matplotlib
@@ -13,6 +14,7 @@ from sbccli.report.figures import Figure
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = {"pass": "#0072B2", "fail": "#D55E00"}
+CHAINS = ("#0072B2", "#56B4E9", "#009E73", "#CC79A7")
 BAND, GUIDE = "#CFCFCF", "#555555"
 UNIT_AXIS: dict[str, Any] = {"breaks": [0, 0.5, 1], "labels": ["0", "0.5", "1"]}
 
@@ -85,30 +87,68 @@ def _distribution(data: pd.DataFrame) -> list[Any]:
     ]
 
 
-def _contraction(data: pd.DataFrame) -> list[Any]:
+def _points() -> Any:
+    return p9.geom_point(p9.aes("x", "y", color="status"), size=1.2, stroke=0, alpha=0.7)
+
+
+def _scores(data: pd.DataFrame) -> list[Any]:
+    return [p9.geom_hline(yintercept=[-2, 0, 2], color=GUIDE, size=0.3), _points()]
+
+
+def _divergent(data: pd.DataFrame) -> list[Any]:
+    found = data[data["status"] == "fail"]
+    return [p9.geom_point(p9.aes("x", "y"), found, color=COLOURS["fail"], size=1.5, stroke=0)] * (len(found) > 0)
+
+
+def _trace(data: pd.DataFrame) -> list[Any]:
+    data["shade"], marks = (
+        [CHAINS[chain % len(CHAINS)] for chain in data["chain"]],
+        _marked(data).drop_duplicates("panel"),
+    )
     return [
-        p9.geom_hline(yintercept=[-2, 2], color=GUIDE, size=0.3),
-        p9.geom_point(p9.aes("x", "y", color="status"), size=0.9, stroke=0, alpha=0.7),
-        p9.expand_limits(x=[0, 1]),
+        p9.geom_path(p9.aes("x", "y", group="chain", color="shade"), size=0.25, alpha=0.8),
+        p9.scale_color_identity(),
+        *_divergent(data),
+        *[p9.geom_hline(p9.aes(yintercept="mark"), marks, size=0.6)] * (len(marks) > 0),
     ]
 
 
-def _widening(data: pd.DataFrame) -> list[Any]:
+def _pairs(data: pd.DataFrame) -> list[Any]:
+    marks = data.dropna(subset=["true_x", "mark"]).drop_duplicates("panel")
+    truth = [p9.geom_point(p9.aes("true_x", "mark"), marks, shape="X", size=3)] * (len(marks) > 0)
+    return [_points(), *_divergent(data), *truth]
+
+
+def _troubles(data: pd.DataFrame) -> list[Any]:
+    return [*_two_series(data, "x", "y"), p9.expand_limits(y=0)]
+
+
+def _two_series(data: pd.DataFrame, x: str, y: str) -> list[Any]:
     data["series"] = pd.Categorical(data["series"], data["series"].unique())
     return [
-        p9.geom_abline(color=GUIDE, size=0.3),
-        p9.geom_line(p9.aes("level", "coverage", color="series"), size=0.3),
-        p9.geom_segment(p9.aes("level", "lower", xend="level", yend="upper", color="series"), size=0.5),
-        p9.geom_point(p9.aes("level", "coverage", color="series", shape="series"), size=1.5),
-        p9.scale_x_continuous(limits=(0.45, 1), breaks=[0.5, 0.8, 0.95]),
-        p9.scale_y_continuous(limits=(0, 1), breaks=[0, 0.5, 0.8, 0.95]),
+        p9.geom_line(p9.aes(x, y, color="series"), size=0.3),
+        p9.geom_segment(p9.aes(x, "lower", xend=x, yend="upper", color="series"), size=0.5),
+        p9.geom_point(p9.aes(x, y, color="series", shape="series"), size=1.5),
         p9.scale_color_manual([COLOURS["fail"], COLOURS["pass"]]),
     ]
 
 
-LAYERS = {
+def _widening(data: pd.DataFrame) -> list[Any]:
+    return [
+        p9.geom_abline(color=GUIDE, size=0.3),
+        *_two_series(data, "level", "coverage"),
+        p9.scale_x_continuous(limits=(0.45, 1), breaks=[0.5, 0.8, 0.95]),
+        p9.scale_y_continuous(limits=(0, 1), breaks=[0, 0.5, 0.8, 0.95]),
+    ]
+
+
+LAYERS: dict[str, Callable[[pd.DataFrame], list[Any]]] = {
     "distribution": _distribution,
-    "contraction": _contraction,
+    "contraction": lambda data: [*_scores(data), p9.expand_limits(x=[0, 1])],
+    "scores": _scores,
+    "troubles": _troubles,
+    "trace": _trace,
+    "pairs": _pairs,
     "widening": _widening,
     "intervals": _intervals,
     "histogram": _histogram,
@@ -117,7 +157,16 @@ LAYERS = {
     "coverage": _coverage,
     "estimates": _estimates,
 }
-SCALES: dict[str, Any] = {"histogram": "free_y", "difference": "free_y", "estimates": "free", "distribution": "free"}
+SCALES: dict[str, Any] = {
+    "histogram": "free_y",
+    "difference": "free_y",
+    "estimates": "free",
+    "distribution": "free",
+    "scores": "free_x",
+    "troubles": "free_x",
+    "trace": "free_y",
+    "pairs": "free",
+}
 
 
 def draw(figure: Figure) -> bytes:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
     from sbccli.report.narrative import Narrative
+    from sbccli.report.sheets import Sheet
 
 SECONDS_BETWEEN_LINES = 10.0
 STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow", "interrupted": "bold yellow"}
@@ -57,16 +58,20 @@ def show_columns(rows: Sequence[Sequence[str]], *, indent: int = 0) -> None:
     out.print(table)
 
 
+def show_sheet(sheet: "Sheet") -> None:
+    out.print(Text(sheet.title, "bold"))
+    show_columns([sheet.header, *sheet.rows[:MOST_SHEET_ROWS]], indent=2)
+    more = len(sheet.rows) - MOST_SHEET_ROWS
+    for line in filter(None, [f"and {more:,} more in {sheet.full_table}" * (more > 0), sheet.note]):
+        out.print(f"  {line}")
+    out.print()
+
+
 def show_summary(narrative: "Narrative", report: str) -> None:
     style = STYLES.get(narrative.verdict, "bold")
     out.print(Text.assemble("\n", (narrative.verdict.upper(), style), f": {narrative.headline}\n"))
     for sheet in (sheet for sheet in narrative.sheets if not sheet.is_for_page_only):
-        out.print(Text(sheet.title, "bold"))
-        show_columns([sheet.header, *sheet.rows[:MOST_SHEET_ROWS]], indent=2)
-        more = len(sheet.rows) - MOST_SHEET_ROWS
-        for line in filter(None, [f"and {more:,} more in {sheet.full_table}" * (more > 0), sheet.note]):
-            out.print(f"  {line}")
-        out.print()
+        show_sheet(sheet)
     if narrative.failures:
         show_columns([("quantity", "the posterior", "adjusted p"), *narrative.failures[:MOST_FAILURES_SHOWN]], indent=2)
         if len(narrative.failures) > MOST_FAILURES_SHOWN:

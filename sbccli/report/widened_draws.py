@@ -13,6 +13,7 @@ from sbccli.engine.record import ArmRecord
 from sbccli.errors import InputError, Location, listing
 from sbccli.experiment.files import read_file, shown_path
 from sbccli.experiment.spec import PYTHON
+from sbccli.experiment.table_layout import standard
 from sbccli.report.draws_file import DrawsFile, cell_name
 from sbccli.values import Array
 
@@ -135,35 +136,34 @@ def _chunks(draws: DrawsFile, moved: dict[int, Factor]) -> Iterator[tuple[Sequen
     for start in range(0, len(draws.draw_lines), step):
         lines = draws.draw_lines[start : start + step]
         rows = list(draws.rows(lines))
-        free = np.array([[_number(row[column]) for column in moved] for row in rows])
+        free = np.array([[_number(row[column], draws.decimal_commas) for column in moved] for row in rows])
         for at, (column, factor) in enumerate(moved.items()):
             free[:, at] = factor.scale.free(free[:, at])
             for row in np.flatnonzero(np.isnan(free[:, at]))[:1]:
                 text, (lower, upper) = rows[row][column].strip(), factor.scale
                 problem = f"is outside the bounds of the calibrated model, {lower:g} to {upper:g}"
+                problem = "is not a number" if math.isnan(_number(text, draws.decimal_commas)) else problem
                 raise Location(draws.file.shown, lines[row] + 1, draws.columns[column]).error(
-                    f"`{text[:40]}` {'is not a number' if math.isnan(_number(text)) else problem}"
-                    if text
-                    else "the cell is empty"
+                    f"`{text[:40]}` {problem}" if text else "the cell is empty"
                 )
         yield lines, rows, free
 
 
-def _number(cell: str) -> float:
+def _number(cell: str, decimal_commas: bool) -> float:
     try:
-        return float(cell.strip(' "').replace("_", "?"))
+        return float(standard(cell, decimal_commas).strip(' "').replace("_", "?"))
     except ValueError:
         return math.nan
 
 
 def _widened(draws: DrawsFile, moved: dict[int, Factor], means: Array, rule: str) -> bytes:
-    lines = list(draws.lines)
+    lines, point = list(draws.lines), "," if draws.decimal_commas else "."
     for numbers, rows, free in _chunks(draws, moved):
         for at, (column, factor) in enumerate(moved.items()):
             values = factor.scale.bounded(means[at] + factor.k(rule) * (free[:, at] - means[at]))
             # A draw that was printed as its bound has no distance from the mean.
             for row, value, is_free in zip(rows, values.tolist(), np.isfinite(free[:, at]).tolist(), strict=True):
-                row[column] = repr(value) if is_free else row[column]
+                row[column] = repr(value).replace(".", point) if is_free else row[column]
         for number, row in zip(numbers, rows, strict=True):
             lines[number] = draws.delimiter.join(row) + lines[number][len(lines[number].rstrip("\r\n")) :]
     if draws.method:

@@ -15,7 +15,7 @@ from typing import Any
 from sbccli.errors import ToolchainError
 from sbccli.experiment.files import SourceFile, read_file, shown_path
 from sbccli.experiment.spec import StanSource
-from sbccli.stan.declarations import Declared, declarations
+from sbccli.stan.declarations import declarations
 from sbccli.stan.process import Finished, run_process
 from sbccli.stan.program import Interface, Program
 from sbccli.stan.toolchain import Say, Toolchain, cache_folder, locked
@@ -60,15 +60,14 @@ def compile_program(source: StanSource, toolchain: Toolchain, say: Say, *, optim
     )
 
 
-def describe(source: StanSource, toolchain: Toolchain) -> tuple[Interface, dict[str, Declared]]:
-    """Without compiling."""
+def describe(source: StanSource, toolchain: Toolchain) -> tuple[Interface, str]:
+    """Without compiling: its interface, and its text in one standard layout."""
     with _staged(source) as stage:
         description, formatted = _described(source, toolchain, stage)
-    return Interface.from_stanc(description), declarations(formatted)
+    return Interface.from_stanc(description), formatted
 
 
 def _described(source: StanSource, toolchain: Toolchain, stage: Path) -> tuple[dict[str, Any], str]:
-    """What `stanc --info` says of it, and its text in one standard layout."""
     info = _stanc(source, toolchain, stage, "--info")
     if info.code:
         raise source.where.error(f"Stan cannot compile {source.file.shown}\n{_in_users_terms(info.console, source)}")

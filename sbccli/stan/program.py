@@ -18,6 +18,7 @@ from stanio.json import process_dictionary
 from sbccli.experiment.files import SourceFile
 from sbccli.experiment.spec import StanSource
 from sbccli.stan.declarations import Declared
+from sbccli.stan.journal import Journal
 from sbccli.stan.output import Output, read_output
 from sbccli.stan.process import failure_message, run_process
 from sbccli.values import Value, Values, as_value
@@ -80,11 +81,16 @@ class Program:
 
     @contextmanager
     def session(
-        self, data: Mapping[str, Value], seed: int, deadline: float, wanted: Collection[str] | None = None
+        self,
+        data: Mapping[str, Value],
+        seed: int,
+        deadline: float,
+        wanted: Collection[str] | None = None,
+        journal: Journal | None = None,
     ) -> Iterator["Session"]:
         """Runs on one dataset, in a scratch folder that is gone afterwards."""
         with TemporaryDirectory(prefix="sbc-") as folder:
-            session = Session(self, Path(folder), seed, deadline, wanted)
+            session = Session(self, Path(folder), seed, deadline, wanted, journal)
             session.write("data.json", as_declared(data, self.interface.inputs))
             yield session
 
@@ -92,6 +98,10 @@ class Program:
 @cache
 def _environment() -> dict[str, str]:
     return {"GLIBC_TUNABLES": ALLOCATOR, **os.environ}
+
+
+def as_json(values: Mapping[str, Value]) -> bytes:
+    return to_json(process_dictionary(values), inf_nan_mode="constants")
 
 
 def as_declared(values: Mapping[str, Value], declarations: Mapping[str, Declaration]) -> Values:
@@ -125,9 +135,10 @@ class Session:
     deadline: float
     wanted: Collection[str] | None = None
     """The variables that will be read from the output; None for all."""
+    journal: Journal | None = None
 
     def write(self, name: str, values: Mapping[str, Value]) -> str:
-        (self.folder / name).write_bytes(to_json(process_dictionary(values), inf_nan_mode="constants"))
+        (self.folder / name).write_bytes(as_json(values))
         return name
 
     def run(
@@ -139,7 +150,11 @@ class Session:
         command += [f"init={start}", "output", "file=output.csv", f"refresh={refresh}", "sig_figs=17", *method]
         path = self.folder / "output.csv"
         path.unlink(missing_ok=True)
+        if self.journal:
+            self.journal.begin(command, self.folder)
         finished = run_process(command, self.folder, deadline=self.deadline, environment=_environment())
+        if self.journal:
+            self.journal.end(finished.console, path)
         output = read_output(path, self.wanted) if not finished.code and path.exists() else None
         if output is not None and len(output.rows) in (rows if isinstance(rows, range) else [rows]):
             return output, finished.console

@@ -48,7 +48,8 @@ def test_ensembles_of_other_simulators(project, simulator):
     run = ask(
         project,
         "ensemble",
-        f"simulator: {simulator}\nderived: {{up: 'y[1] > 0'}}\ngrid: {{N: [2, 3]}}\nn_sims: 300\ndata: {{overflow_above: .inf}}",
+        f"simulator: {simulator}\n"
+        + "derived: {up: 'y[1] > 0'}\ngrid: {N: [2, 3]}\nn_sims: 300\ndata: {overflow_above: .inf}",
     )
     table = run.table("ensemble").set_index(["scenario", "quantity"])
     assert table["mean"]["N=3", "up"] == pytest.approx(0.5, abs=0.1) and table.q50["N=2", "sigma"] == pytest.approx(

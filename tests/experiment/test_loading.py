@@ -148,7 +148,7 @@ def test_csv_as_people_save_it(load, project, content):
         ("d.csv", b"x,n\n1,1\n,2\n", "d.csv:3: x: the cell is empty"),
         ("d.csv", b"x\n1\n\n2\n", "d.csv:3: x: the cell is empty"),
         ("d.csv", b"x,n\n1,1\nNA,2\n", "d.csv:3: x: `NA` is not a number"),
-        ("d.csv", b"x;n\n1,5;1\n", "`1,5` is not a number"),
+        ("d.csv", b"x;n\n1,500;1\n", "`1,500` is not a number"),
         ("d.csv", b"x,n\n1,5,1\n", "d.csv:2: this row has 3 cells"),
         ("d.csv", b"x,x\n1,2\n", "two columns"),
         ("d.csv", b"1,2\n3,4\n", "column names"),

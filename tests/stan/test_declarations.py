@@ -7,6 +7,7 @@ from sbccli.errors import Location
 from sbccli.experiment.files import read_file
 from sbccli.experiment.spec import StanSource
 from sbccli.stan.build import describe
+from sbccli.stan.declarations import declarations
 from sbccli.stan.program import Program
 
 
@@ -34,9 +35,9 @@ def test_bounds_as_people_write_them(project, toolchain):
         """,
     )
     source = StanSource(read_file(path, Location("test")), (project.folder,), Location("test"))
-    interface, declarations = describe(source, toolchain)
-    program = Program(source, (), "", interface, path, "", declarations)
-    assert declarations["grid"].sizes == ("N", "2", "3")
+    interface, formatted = describe(source, toolchain)
+    program = Program(source, (), "", interface, path, "", declarations(formatted))
+    assert program.declarations["grid"].sizes == ("N", "2", "3")
     assert supports(program, {"N": np.array(2), "top": np.array(1.5)}, interface.outputs) == {
         **{name: [0, math.inf] for name in ["a", "b"]},
         **{name: [-math.inf, math.inf] for name in ["free", "shifted"]},

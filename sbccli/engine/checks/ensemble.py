@@ -35,8 +35,7 @@ def _world_source(shop: Workshop, scenario: Scenario) -> WorldSource:
     simulator = prior_simulator(shop, scenario, "prior")
     datasets = DatasetSource(scenario.name, experiment.seed, scenario.data, simulator, None, draws_data=False)
     params = Probes(datasets).first(1)[0].values
-    expressions = [*experiment.derived.values(), *filter(None, [experiment.accept])]
-    reads = {name for expression in expressions for name in expression.names}
+    reads = {name for expression in experiment.expressions for name in expression.names}
     named = {variable_of(pattern) for pattern in experiment.selection.quantities or ()}
     fixed = scenario.data.values.keys() - {entry.name for entry in spec.likelihood} if not spec.python else set()
     needs_data = spec.stan or (reads | named) - params.keys() - fixed - experiment.derived.keys()

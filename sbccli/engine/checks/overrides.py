@@ -15,8 +15,7 @@ DATASETS_COMPARED = 3
 
 def shared_reads(experiment: Experiment, scenario: Scenario, probes: Probes) -> set[str]:
     """The names that all arms must agree on, as far as they can be read off."""
-    expressions = [*experiment.derived.values(), *filter(None, [experiment.accept])]
-    names = {name for expression in expressions for name in expression.names}
+    names = {name for expression in experiment.expressions for name in expression.names}
     names |= {name for entry in scenario.simulator.entries for name in entry.names}
     simulator = probes.source.simulator
     if scenario.simulator.stan and isinstance(simulator, StanSimulator):

@@ -12,6 +12,7 @@ from sbccli.engine.checks.premises import check_accept, refuse_fixed_truths, req
 from sbccli.engine.checks.prior_source import CheckedSource
 from sbccli.engine.checks.probes import Probes, halves
 from sbccli.engine.checks.quantities import all_cells, catalogue
+from sbccli.engine.checks.splits import check_splits
 from sbccli.engine.checks.trial import try_fitter
 from sbccli.engine.checks.workshop import Workshop
 from sbccli.engine.codec import fingerprint
@@ -75,6 +76,7 @@ def check_python_arm(shop: Workshop, scenario: Scenario, arm: Arm, checked: Chec
         received = frozenset(given) - _unseen(spec, trial.reads)
         check_accept(experiment, source.data, params, observations, received)
         premises = {"flat_prior": "unverified"} if experiment.flat_prior else {}
+    check_splits(experiment, probes, received)
     readings, records, catalogues, matched = {}, [], [], set()
     for part, posterior in trial.fit.posteriors.items():
         posterior = {name: value for name, value in posterior.items() if name not in (*fixed, *given)}

@@ -15,6 +15,7 @@ from sbccli.engine.checks.prior_source import CheckedSource
 from sbccli.engine.checks.probes import Probes, halves
 from sbccli.engine.checks.quantities import all_cells, catalogue
 from sbccli.engine.checks.settings import check_fit_settings
+from sbccli.engine.checks.splits import check_splits
 from sbccli.engine.checks.suppliers import observed_fit
 from sbccli.engine.checks.supports import supports
 from sbccli.engine.checks.wiring import check_wiring
@@ -67,6 +68,7 @@ def check_stan_arm(
         check_truths_move(experiment, bench, view, probes)
         comparison = _compare(experiment, bench, view, probes)
         premises = flat_prior_premise(experiment, program.name, comparison)
+    check_splits(experiment, probes, view.received)
     check_fit_settings(arm.fit, bench, dataset, arm.where)
     log_lik, log_lik_note = _log_lik_source(experiment, bench, source, view, dataset)
 

@@ -1,0 +1,60 @@
+"""The verdict as JUnit XML: a suite for each arm, and a case for each quantity."""
+
+import re
+from pathlib import Path
+from xml.etree import ElementTree
+
+from sbccli.analysis.assessment import Assessment, Verdict, arm_label
+from sbccli.analysis.health import Health
+from sbccli.errors import InputError
+from sbccli.experiment.files import shown_path
+from sbccli.report.wording import p_text
+
+_NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+
+
+def clear_junit(path: Path) -> None:
+    """Before the run, so that a bad path costs no fits and an old result is never read as the new one."""
+    try:
+        if path.exists():
+            with path.open("rb") as file:
+                start = file.read(200)
+            if start.strip() and b"<testsuite" not in start:
+                raise InputError(f"--junit: {shown_path(path)} is not a JUnit file\nFix: choose another name")
+            path.unlink()
+        if blocker := next((folder for folder in path.parents if folder.is_file()), None):
+            raise InputError(f"--junit: {shown_path(blocker)} is no folder\nFix: choose another name")
+    except OSError as error:
+        raise InputError(f"--junit: cannot write {shown_path(path)}: {error.strerror}") from None
+
+
+def write_junit(path: Path, assessment: Assessment) -> None:
+    root = ElementTree.Element("testsuites", name=assessment.record.experiment)
+    root.extend(_suite(assessment, health) for health in assessment.health)
+    ElementTree.indent(root)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    text = _NOT_XML.sub("?", ElementTree.tostring(root, encoding="unicode"))
+    path.write_text(f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n', encoding="utf-8")
+
+
+def _suite(assessment: Assessment, health: Health) -> ElementTree.Element:
+    name = " / ".join(filter(None, [assessment.record.experiment, arm_label(assessment.record, health.results)]))
+    suite = ElementTree.Element("testsuite", name=name, time=f"{health.seconds:.3f}")
+    fits = ElementTree.SubElement(suite, "testcase", classname=name, name="the fits")
+    is_interrupted = assessment.verdict_of(health) is Verdict.INTERRUPTED
+    if obstacles := ["The run was interrupted."] if is_interrupted else assessment.obstacles_of(health):
+        ElementTree.SubElement(fits, "error", message=" ".join(obstacles))
+    for row in (row for row in assessment.rows if row.results is health.results):
+        case = ElementTree.SubElement(suite, "testcase", classname=name, name=row.title)
+        if is_interrupted or not row.is_tested:
+            ElementTree.SubElement(case, "skipped", message="interrupted" if is_interrupted else "constant")
+        elif row.status == "fail":
+            ElementTree.SubElement(case, "failure", message=f"{row.diagnosis} (adjusted p {p_text(row.p_adjusted)})")
+    for key, path in {
+        "tests": "testcase",
+        "failures": "*/failure",
+        "errors": "*/error",
+        "skipped": "*/skipped",
+    }.items():
+        suite.set(key, str(len(suite.findall(path))))
+    return suite
