@@ -34,11 +34,11 @@ FROM_FITS: dict[str, Callable[[Store, RunRecord], Answer]] = {
 }
 
 
-def answer(request: Request, executor: Executor) -> Exit:
+def answer(request: Request, executor: Executor, painter: Executor | None) -> Exit:
     check_usable(request.folder)
     experiment = load_experiment(request.experiment, request.settings, request.command)
     if not experiment.needs_fits:
-        return _without_fits(request, experiment, executor)
+        return _without_fits(request, experiment, executor, painter)
     plan = checked_plan(experiment)
     with open_folder(request.folder, fresh=request.fresh) as store:
         record = plan.record
@@ -50,13 +50,11 @@ def answer(request: Request, executor: Executor) -> Exit:
             say("Interrupted. The finished fits are kept; run again to resume.")
             return Exit.INTERRUPTED
         found = FROM_FITS[request.command](store, record)
-        publish_answer(
-            found, record.experiment, record.versions, request.folder, store, executor if request.plots else None
-        )
+        publish_answer(found, record.experiment, record.versions, request.folder, store, painter)
     return Exit.INCONCLUSIVE if found.obstacles else Exit.PASS
 
 
-def _without_fits(request: Request, experiment: Experiment, executor: Executor) -> Exit:
+def _without_fits(request: Request, experiment: Experiment, executor: Executor, painter: Executor | None) -> Exit:
     with Workshop(experiment, say) as shop:
         if request.command == "design":
             found = design_answer(design_by_formula(experiment))
@@ -67,7 +65,5 @@ def _without_fits(request: Request, experiment: Experiment, executor: Executor) 
         shop.keep(imported_files())
     with open_folder(request.folder) as store:
         begin(experiment, snapshot(experiment, shop.files), request.folder, store)
-        publish_answer(
-            found, experiment.file.path.name, shop.versions, request.folder, store, executor if request.plots else None
-        )
+        publish_answer(found, experiment.file.path.name, shop.versions, request.folder, store, painter)
     return Exit.PASS

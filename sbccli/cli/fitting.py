@@ -75,7 +75,14 @@ def fit_what_is_missing(plan: Plan, record: RunRecord, store: Store, executor: E
 
 
 def calibrate(
-    plan: Plan, folder: Path, store: Store, executor: Executor, *, plots: bool, fail_fast: bool, junit: Path | None
+    plan: Plan,
+    folder: Path,
+    store: Store,
+    executor: Executor,
+    painter: Executor | None,
+    *,
+    fail_fast: bool,
+    junit: Path | None,
 ) -> Verdict:
     begin(plan.experiment, plan.inputs, folder, store)
     record, is_interrupted = fit_what_is_missing(plan, replace(plan.record, fail_fast=fail_fast), store, executor)
@@ -85,5 +92,5 @@ def calibrate(
             Loop(plan, store, executor, monitor.should_stop).second_opinions(assessment.worst_simulations, say)
     if junit:
         write_junit(junit, assessment)
-    publish(assessment, folder, store, executor if plots and not monitor.is_interrupted else None, assessment.rows)
+    publish(assessment, folder, store, None if monitor.is_interrupted else painter, assessment.rows)
     return Verdict.INTERRUPTED if monitor.is_interrupted else assessment.verdict

@@ -21,6 +21,7 @@ from sbccli.cli.run import run
 from sbccli.cli.setup import setup
 from sbccli.cli.signals import handled_by
 from sbccli.cli.widen import widen
+from sbccli.engine.executor import ONE_THREAD
 from sbccli.errors import Exit, SbcError, explain_os_error
 
 app = typer.Typer(
@@ -52,9 +53,7 @@ def _options(
 
 
 def main() -> None:
-    # Workers already fill the cores, and a threaded BLAS would make results depend on their number.
-    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
-        os.environ.setdefault(variable, "1")
+    os.environ.update(ONE_THREAD | dict(os.environ))
     # Imports make many objects and no garbage; looking for some, then and at exit, costs a tenth of a short run.
     gc.set_threshold(20_000)
     with handled_by(signal.default_int_handler):

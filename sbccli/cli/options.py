@@ -1,6 +1,9 @@
 """Options that several commands share."""
 
+import importlib.util
 import json
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
@@ -10,7 +13,7 @@ import typer
 from sbccli.errors import Exit, InputError
 
 if TYPE_CHECKING:
-    from sbccli.engine.pool import LocalPool
+    from sbccli.engine.executor import Executor
 
 PLOTTING = "sbccli.report.plots"
 
@@ -30,6 +33,9 @@ Settings = Annotated[
 Scenarios = Annotated[
     list[str] | None,
     typer.Option("--scenario", metavar="NAME", help="Only this scenario, glob or axis=label; may be repeated."),
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Fit on this Dask cluster, as in tcp://host:8786.")
 ]
 NoPlots = Annotated[bool, typer.Option("--no-plots", help="Write the tables and the page, but draw nothing.")]
 Fresh = Annotated[bool, typer.Option("--fresh", help="Discard the stored simulations and start again.")]
@@ -62,6 +68,7 @@ class Request:
     out: Path | None
     settings: list[str]
     workers: int | None
+    scheduler: str | None
     plots: bool
     fresh: bool = False
 
@@ -80,11 +87,28 @@ class Request:
     def folder(self) -> Path:
         return self.file if self.experiment != self.file else self.out or Path("reports", self.file.stem)
 
-    def pool(self) -> "LocalPool":
-        """Its workers load their libraries while this process loads its own and checks the experiment."""
+    @contextmanager
+    def executors(self) -> Iterator[tuple["Executor", "Executor | None"]]:
+        """For the fits, and for the plots if they are wanted."""
         from sbccli.engine.pool import LocalPool, usable_cores
 
-        return LocalPool(self.workers or usable_cores())
+        if self.scheduler is None:
+            # Its workers load their libraries while this process loads its own and checks the experiment.
+            with LocalPool(self.workers or usable_cores()) as pool:
+                yield pool, pool if self.plots else None
+            return
+        if not self.scheduler.strip():
+            raise InputError("--scheduler: the address is empty\nFix: write it as in tcp://host:8786")
+        if not importlib.util.find_spec("distributed"):
+            raise InputError("--scheduler needs Dask\nFix: pip install 'sbccli[dask]'")
+        from sbccli.engine.cluster.executor import Cluster
+        from sbccli.report.terminal import say
+
+        with (
+            Cluster(self.scheduler, say) as cluster,
+            closing(LocalPool(self.workers or usable_cores(), PLOTTING)) as pool,
+        ):
+            yield cluster, pool if self.plots else None
 
     def finish(self, code: Exit) -> NoReturn:
         raise VerdictExit(code)

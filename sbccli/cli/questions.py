@@ -13,6 +13,7 @@ from sbccli.cli.options import (
     Out,
     Request,
     Scenarios,
+    Scheduler,
     Seed,
     Settings,
     Workers,
@@ -33,13 +34,25 @@ def design(
     n_sims: NSims = None,
     seed: Seed = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     settings: Settings = None,
     scenarios: Scenarios = None,
     no_plots: NoPlots = False,
     fresh: Fresh = False,
 ) -> None:
     """Could the data answer the question? Interval widths before there are any data."""
-    _ask(Request("design", file, out, all_settings(settings, n_sims, seed, scenarios), workers, not no_plots, fresh))
+    _ask(
+        Request(
+            "design",
+            file,
+            out,
+            all_settings(settings, n_sims, seed, scenarios),
+            workers,
+            scheduler,
+            not no_plots,
+            fresh,
+        )
+    )
 
 
 def bias(
@@ -48,13 +61,18 @@ def bias(
     n_sims: NSims = None,
     seed: Seed = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     settings: Settings = None,
     scenarios: Scenarios = None,
     no_plots: NoPlots = False,
     fresh: Fresh = False,
 ) -> None:
     """How wrong is the estimate? The simulator may differ from the model, and truths may be fixed."""
-    _ask(Request("bias", file, out, all_settings(settings, n_sims, seed, scenarios), workers, not no_plots, fresh))
+    _ask(
+        Request(
+            "bias", file, out, all_settings(settings, n_sims, seed, scenarios), workers, scheduler, not no_plots, fresh
+        )
+    )
 
 
 def ensemble(
@@ -63,17 +81,22 @@ def ensemble(
     n_sims: NSims = None,
     seed: Seed = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     settings: Settings = None,
     scenarios: Scenarios = None,
     no_plots: NoPlots = False,
 ) -> None:
     """What worlds does the prior describe? It needs no model."""
-    _ask(Request("ensemble", file, out, all_settings(settings, n_sims, seed, scenarios), workers, not no_plots))
+    _ask(
+        Request(
+            "ensemble", file, out, all_settings(settings, n_sims, seed, scenarios), workers, scheduler, not no_plots
+        )
+    )
 
 
 def _ask(request: Request) -> None:
-    with request.pool() as pool:
+    with request.executors() as (executor, painter):
         from sbccli.cli.answering import answer
 
-        code = answer(request, pool)
+        code = answer(request, executor, painter)
     request.finish(code)

@@ -14,6 +14,7 @@ from sbccli.cli.options import (
     Out,
     Request,
     Scenarios,
+    Scheduler,
     Seed,
     Settings,
     Workers,
@@ -28,6 +29,7 @@ def run(
     n_sims: NSims = None,
     seed: Seed = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     settings: Settings = None,
     scenarios: Scenarios = None,
     no_plots: NoPlots = False,
@@ -36,8 +38,10 @@ def run(
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the verdict as JUnit XML.")] = None,
 ) -> None:
     """Run an experiment: is the posterior calibrated? Running it again resumes."""
-    request = Request("run", file, out, all_settings(settings, n_sims, seed, scenarios), workers, not no_plots, fresh)
-    with request.pool() as pool:
+    request = Request(
+        "run", file, out, all_settings(settings, n_sims, seed, scenarios), workers, scheduler, not no_plots, fresh
+    )
+    with request.executors() as (executor, painter):
         from sbccli.cli.fitting import calibrate
         from sbccli.engine.folder import check_usable, open_folder
         from sbccli.experiment.load import load_experiment
@@ -48,7 +52,5 @@ def run(
         check_usable(request.folder)
         plan = checked_plan(load_experiment(file, request.settings))
         with open_folder(request.folder, fresh=fresh) as store:
-            verdict = calibrate(
-                plan, request.folder, store, pool, plots=request.plots, fail_fast=fail_fast, junit=junit
-            )
+            verdict = calibrate(plan, request.folder, store, executor, painter, fail_fast=fail_fast, junit=junit)
     request.finish(Exit[verdict.name])

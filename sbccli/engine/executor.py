@@ -7,6 +7,10 @@ from typing import Protocol, TypeVar
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 GRACE_SECONDS = 5.0
+# Workers already fill the cores, and a threaded BLAS would make results depend on their number.
+ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
 
 
 def seconds_allowed(timeout: float) -> float:

@@ -15,9 +15,11 @@ import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Pipe, wait
+from pathlib import Path
 from typing import Any, Self
 
 from sbccli.engine.executor import Lost, Result, Task
@@ -38,13 +40,14 @@ def usable_cores() -> int:
 
 
 class _Worker:
-    def __init__(self, preload: str) -> None:
+    def __init__(self, preload: str, folder: Path | None, environment: Mapping[str, str]) -> None:
         self.scratch = tempfile.mkdtemp(prefix="sbc-worker-")
         self.connection, theirs = Pipe()
         with theirs:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "sbccli.engine.worker", str(theirs.fileno()), preload],
-                env={**os.environ, "TMPDIR": self.scratch},
+                env={**environment, "TMPDIR": self.scratch},
+                cwd=folder,
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
@@ -99,16 +102,27 @@ class _Worker:
 
 
 class LocalPool:
-    def __init__(self, size: int, preload: str = "sbccli.engine.simulation") -> None:
+    def __init__(
+        self,
+        size: int,
+        preload: str = "sbccli.engine.simulation",
+        *,
+        folder: Path | None = None,
+        environment: Mapping[str, str] = os.environ,
+    ) -> None:
         """Workers import `preload` while the launcher is still busy."""
-        self.size, self.preload = size, preload
+        self.size, self.hire = size, partial(_Worker, preload, folder, environment)
+        self.last_work: tuple[object, bytes] = None, b""
         self.workers: list[_Worker] = []
 
     def __enter__(self) -> Self:
-        self.workers = [_Worker(self.preload) for _ in range(min(self.size, STARTED_EARLY))]
+        self.workers = [self.hire() for _ in range(min(self.size, STARTED_EARLY))]
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._dismiss(self.workers)
 
     def _dismiss(self, workers: list[_Worker]) -> list[str]:
@@ -120,7 +134,9 @@ class LocalPool:
     def run(
         self, work: Callable[[Task], Result], tasks: Iterable[Task], seconds_for: Callable[[Task], float]
     ) -> Generator[tuple[Task, Result | Lost] | None, None, None]:
-        message = pickle.dumps(("work", work))
+        if self.last_work[0] is not work:
+            self.last_work = work, pickle.dumps(("work", work))
+        message = self.last_work[1]
         fresh = ((task, False) for task in tasks)
         again: deque[tuple[Task, bool]] = deque()
 
@@ -133,7 +149,7 @@ class LocalPool:
                     if batch := take(worker.room):
                         worker.give(message, batch)
                 while len(self.workers) < self.size and (batch := take(1)):
-                    self.workers.append(_Worker(self.preload))
+                    self.workers.append(self.hire())
                     self.workers[-1].give(message, batch)
                 busy = [worker for worker in self.workers if worker.queue]
                 if not busy:

@@ -10,6 +10,7 @@ import numpy as np
 from sbccli.engine.datasets import DatasetSource
 from sbccli.engine.executor import Executor, Lost, seconds_allowed
 from sbccli.errors import SbcError, SimulationError
+from sbccli.experiment.files import SourceFile
 from sbccli.experiment.selection import Selection
 from sbccli.experiment.spec import FitSpec
 from sbccli.expressions.expression import Expression, batch_of_one
@@ -40,6 +41,8 @@ class WorldSource:
     derived: dict[str, Expression]
     selection: Selection
     at_once: int = 1
+    modules: tuple[SourceFile, ...] = ()
+    """What a Python simulator imports, so that a cluster gets it too."""
 
     def draw(self, first: int, last: int) -> Worlds:
         worlds, drawn = Worlds(self.datasets.scenario), []

@@ -171,16 +171,20 @@ def imported_files() -> list[SourceFile]:
     ]
 
 
-def imported_versions(files: Iterable[SourceFile]) -> dict[str, str]:
-    """Of the loaded libraries that these files import by name."""
+def imported_libraries(files: Iterable[SourceFile]) -> set[str]:
+    """Those that these files import by name."""
     names = set()
     for node in (node for file in files for node in ast.walk(ast.parse(file.content))):
         if isinstance(node, ast.Import):
             names |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom) and node.module:
             names.add(node.module)
-    libraries = {name.partition(".")[0] for name in names} - sys.stdlib_module_names - {"sbccli"}
-    found = {name: getattr(sys.modules.get(name), "__version__", None) for name in sorted(libraries)}
+    return {name.partition(".")[0] for name in names} - sys.stdlib_module_names - {"sbccli"}
+
+
+def imported_versions(files: Iterable[SourceFile]) -> dict[str, str]:
+    """Of those of their libraries that are loaded."""
+    found = {name: getattr(sys.modules.get(name), "__version__", None) for name in sorted(imported_libraries(files))}
     return {name: version for name, version in found.items() if isinstance(version, str)}
 
 

@@ -63,7 +63,7 @@ def _world_source(shop: Workshop, scenario: Scenario) -> WorldSource:
     count = _check_selection(experiment, source)
     size = sum(np.size(value) for value in simulated.values() if is_plain(value))
     at_once = 10 if spec.stan else max(1, min(MOST_AT_ONCE, NUMBERS_AT_ONCE // max(size, count)))
-    return replace(source, at_once=at_once)
+    return replace(source, at_once=at_once, modules=shop.modules(scenario))
 
 
 def _check_selection(experiment: Experiment, source: WorldSource) -> int:

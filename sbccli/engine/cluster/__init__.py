@@ -1,0 +1,1 @@
+"""Running the loop on a Dask cluster. Only `executor` and `node` import Dask."""

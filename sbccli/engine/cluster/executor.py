@@ -1,0 +1,207 @@
+"""The launcher's side of a Dask cluster."""
+
+import itertools
+import logging
+import math
+import pickle
+import threading
+import time
+import uuid
+import warnings
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import suppress
+from typing import Any, Self
+
+from distributed import Client, KilledWorker, as_completed
+
+from sbccli.engine.cluster.node import Shipment, Site, name_and_versions, run_batch
+from sbccli.engine.cluster.parcel import pack, require_same
+from sbccli.engine.executor import Lost, Result, Task
+from sbccli.engine.pool import HEARTBEAT
+from sbccli.errors import InputError, SbcError, ToolchainError
+from sbccli.stan.toolchain import Say
+
+SECONDS_TO_CONNECT, SECONDS_OF_SILENCE, SECONDS_TO_LEAVE = 10, 20, 2
+SECONDS_BETWEEN_LOOKS = 0.01
+# Dask spends some milliseconds on each of its tasks, so ours go in batches that last a while, and the larger the
+# cluster, the longer.
+SECONDS_A_BATCH, MOST_BATCHES_A_SECOND = 0.25, 100
+MOST_TASKS_A_BATCH, MOST_BYTES_A_BATCH = 1000, 2**23
+BATCHES_A_THREAD = 2
+
+
+class _Pace:
+    """What a task has lately cost."""
+
+    def __init__(self) -> None:
+        self.seconds, self.bytes = math.inf, 1.0
+
+    def note(self, tasks: int, seconds: float, size: int) -> None:
+        each = seconds / tasks
+        self.seconds = each if math.isinf(self.seconds) else 0.7 * self.seconds + 0.3 * each
+        self.bytes = size / tasks
+
+    def batch_size(self, threads: int) -> int:
+        seconds = max(SECONDS_A_BATCH, threads / MOST_BATCHES_A_SECOND)
+        return max(1, int(min(seconds / self.seconds, MOST_BYTES_A_BATCH / self.bytes, MOST_TASKS_A_BATCH)))
+
+
+class Cluster:
+    def __init__(self, address: str, say: Say) -> None:
+        self.address, self.say, self.name = address, say, f"sbc-{uuid.uuid4().hex[:12]}"
+        self.numbers = itertools.count()
+        self.threads, self.last_answer = 0, time.monotonic()
+        self.is_done = threading.Event()
+
+    def __enter__(self) -> Self:
+        # What matters of its troubles is said in our own words.
+        logging.disable()
+        warnings.filterwarnings("ignore", module="distributed")
+        try:
+            self.client: Any = Client(self.address, timeout=SECONDS_TO_CONNECT, set_as_default=False, name=self.name)
+        except (ValueError, TypeError, RuntimeError) as error:
+            raise InputError(
+                f"--scheduler: cannot use `{self.address}`: {error}\nFix: write it as in tcp://host:8786"
+            ) from None
+        except OSError as error:
+            raise ToolchainError(
+                f"no Dask scheduler answers at {self.address}: {error.__cause__ or error}\n"
+                "Fix: check the address, that it runs, and any TLS settings; or leave out --scheduler"
+            ) from None
+        self.last_answer, self.has_site = time.monotonic(), False
+        threading.Thread(target=self._watch, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.is_done.set()
+        if self.has_site:
+            self._try(self.client.unregister_worker_plugin, self.name)
+        self._try(self.client.close)
+
+    def _watch(self) -> None:
+        while True:
+            with suppress(Exception):
+                self.threads, self.last_answer = sum(self.client.nthreads().values()), time.monotonic()
+            if self.is_done.wait(1):
+                return
+
+    def _require_scheduler(self) -> None:
+        if self.client.status != "running" or time.monotonic() - self.last_answer > SECONDS_OF_SILENCE:
+            raise self._lost()
+
+    def _lost(self) -> ToolchainError:
+        return ToolchainError(
+            f"the Dask scheduler at {self.address} is lost. The simulations stored so far are safe.\n"
+            "Fix: run the same command to resume, with or without --scheduler"
+        )
+
+    def _start(self, call: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[threading.Thread, list[Any]]:
+        """Dask's calls wait for ever on a scheduler that has gone silent."""
+        answers: list[Any] = []
+
+        def ask() -> None:
+            try:
+                answers.append(call(*arguments, **keywords))
+            except Exception as error:
+                answers.append(error)
+
+        thread = threading.Thread(target=ask, daemon=True)
+        thread.start()
+        return thread, answers
+
+    def _try(self, call: Callable[..., Any], *arguments: Any) -> None:
+        self._start(call, *arguments)[0].join(SECONDS_TO_LEAVE)
+
+    def _ask(self, call: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        thread, answers = self._start(call, *arguments, **keywords)
+        while not answers:
+            thread.join(HEARTBEAT)
+            self._require_scheduler()
+        if isinstance(answers[0], Exception):
+            raise ToolchainError(f"the Dask cluster at {self.address} failed: {answers[0]!r}")
+        return answers[0]
+
+    def run(
+        self, work: Callable[[Task], Result], tasks: Iterable[Task], seconds_for: Callable[[Task], float]
+    ) -> Generator[tuple[Task, Result | Lost] | None, None, None]:
+        waiting = iter(tasks)
+        if not (first := list(itertools.islice(waiting, 1))):
+            return
+        shipment = self._ship(work)
+        try:
+            yield from self._results(shipment, itertools.chain(first, waiting), seconds_for)
+        finally:
+            self._try(self.client.unregister_worker_plugin, shipment)
+
+    def _ship(self, work: object) -> str:
+        parcel, name = pack(work), f"{self.name}-{next(self.numbers)}"
+        if not self.has_site:
+            # Those that join later check themselves, with their first batch.
+            answers = self._ask(self.client.run, name_and_versions, list(parcel.versions), on_error="return")
+            for address, answer in answers.items():
+                if isinstance(answer, OSError):
+                    continue
+                if isinstance(answer, Exception):
+                    raise InputError(f"the worker {address} is refused: {answer!r}\nFix: install the same sbccli there")
+                require_same(answer[0], answer[1], parcel.versions)
+            self.say(
+                f"The cluster has {len(answers):,} worker{'s' * (len(answers) != 1)}"
+                + "; waiting for some" * (not answers)
+            )
+            self.has_site = True
+            self._ask(self.client.register_plugin, Site(), self.name)
+        self._ask(self.client.register_plugin, Shipment(parcel), name)
+        return name
+
+    def _results(self, shipment: str, tasks: Iterator[Task], seconds_for: Callable[[Task], float]) -> Iterator[Any]:
+        pace, last_yield = _Pace(), time.monotonic()
+        under_way: dict[Any, list[Task]] = {}
+        finished = as_completed(loop=self.client.loop, with_results=True, raise_errors=False)
+        try:
+            while True:
+                self._require_scheduler()
+                while len(under_way) < BATCHES_A_THREAD * max(1, self.threads):
+                    if not (batch := list(itertools.islice(tasks, pace.batch_size(self.threads)))):
+                        break
+                    content, key = (
+                        pickle.dumps((batch, list(map(seconds_for, batch)))),
+                        f"{self.name}-{next(self.numbers)}",
+                    )
+                    future = self.client.submit(run_batch, self.name, shipment, content, key=key)
+                    under_way[future] = batch
+                    finished.add(future)
+                if not under_way:
+                    return
+                arrived = finished.next_batch(block=False)
+                for future, answer in arrived:
+                    yield from self._opened(under_way.pop(future), answer, pace)
+                    future.release()
+                if not arrived:
+                    time.sleep(SECONDS_BETWEEN_LOOKS)
+                if time.monotonic() - last_yield > HEARTBEAT:
+                    last_yield = time.monotonic()
+                    yield None
+        except Exception:
+            # Dask says in many ways that its connection has closed.
+            self._require_scheduler()
+            raise
+        finally:
+            if under_way:
+                self._try(self.client.cancel, list(under_way))
+
+    def _opened(self, batch: list[Task], answer: Any, pace: _Pace) -> Iterator[Any]:
+        if isinstance(answer, bytes):
+            content = pickle.loads(answer)
+            if isinstance(content, SbcError):
+                raise content
+            pace.note(len(batch), content[1], len(answer))
+            yield from zip(batch, content[0], strict=True)
+        elif not isinstance(answer, tuple):
+            # Only the loss of the scheduler cancels a batch.
+            raise self._lost()
+        elif isinstance(answer[1], KilledWorker):
+            yield from ((task, Lost("several Dask workers were lost while they held it")) for task in batch)
+        else:
+            raise ToolchainError(
+                f"a Dask worker could not run its batch: {answer[1]!r}\nFix: install the same sbccli there"
+            )
