@@ -54,7 +54,9 @@ def test_every_name_is_documented(page, names):
 def test_links_lead_somewhere():
     for page in PAGES:
         for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
-            headings = re.findall(r"^#+ (.*)", (page.parent / file if file else page).read_text(), re.MULTILINE)
+            target = page.parent / file if file else page
+            assert target.is_file()
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
             assert anchor in ["", *(re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in headings)]
 
 

@@ -7,13 +7,12 @@ from sbccli.analysis.assessment import Assessment, Verdict, arm_label
 from sbccli.analysis.health import Health, second_opinion_note
 from sbccli.analysis.splits import halves
 from sbccli.engine.loop import second_opinion_key
-from sbccli.engine.record import ArmRecord
 from sbccli.engine.store import Store
 from sbccli.errors import listing
 from sbccli.experiment.spec import POSTERIOR, PYTHON
 
 MOST_LABELS = 4
-_WIDEN = "`sbc widen` can correct its width."
+_WIDEN = "`sbc widen` can correct a width, but not a shift."
 _NEXT_STEPS = {
     "agrees": "The simulator's density equals the model's, so suspect the sampling or a computed quantity. "
     "A borderline failure may be a false alarm: try another `--seed`.",
@@ -69,7 +68,7 @@ def _arm_notes(assessment: Assessment, health: Health, store: Store) -> list[str
     if arm.density_check == "differs":
         texts.append(f"The check before the fits found that {arm.density_note}.")
     elif rejected and not health.is_troubled:
-        texts.append(_next_step(arm))
+        texts.append(_next_step(assessment, health))
     for name, values in health.results.splits.items():
         texts += [f"`split_by.{name}` is the same for all datasets, so it splits nothing."] * (
             not list(halves(name, values))
@@ -114,7 +113,8 @@ def supported_arms(assessment: Assessment) -> list[str]:
     return found
 
 
-def _next_step(arm: ArmRecord) -> str:
+def _next_step(assessment: Assessment, health: Health) -> str:
+    arm = health.results.arm
     if arm.truth_from and arm.method == "nuts" and arm.log_lik_source != "simulator":
         return (
             "Next, check that the replicate is drawn from the model's likelihood, given every parameter. If it is, "
@@ -124,6 +124,14 @@ def _next_step(arm: ArmRecord) -> str:
         return "The fitter does not give the posterior of the simulator's prior and likelihood. Compare the two."
     if arm.method == "nuts":
         return _NEXT_STEPS[arm.density_check]
+    widen = " " + _WIDEN if any("too narrow" in row.diagnosis for row in assessment.tested_in(health)) else ""
+    if any(
+        (other.results.scenario, other.results.arm.model, other.results.arm.method)
+        == (health.results.scenario, arm.model, "nuts")
+        and assessment.verdict_of(other) is Verdict.PASS
+        for other in assessment.health
+    ):
+        return "The same model passes with NUTS, so the fault lies in the approximation." + widen
     if arm.density_check == "agrees":
-        return "The simulator's density equals the model's, so the fault lies in the approximation. " + _WIDEN
-    return "If this model passes with `method: nuts`, the fault lies in the approximation. " + _WIDEN
+        return "The simulator's density equals the model's, so the fault lies in the approximation." + widen
+    return "If this model passes with `method: nuts`, the fault lies in the approximation." + widen

@@ -40,13 +40,17 @@ class Bias:
     is_clear: bool = field(default=False, kw_only=True)
 
 
+def clear_beyond(count: int, alpha: float) -> float:
+    """In standard errors. Among hundreds of estimates, some would be three off by chance."""
+    return max(STANDARD_ERRORS, float(-special.ndtri(alpha / 2 / max(1, count))))
+
+
 def biases(assessment: Assessment) -> list[Bias]:
     found = []
     for health in assessment.health:
         tested = {row.quantity for row in assessment.tested_in(health)}
         found += [_bias(health.results, cell) for cell in health.results.cells if cell in tested]
-    # Among hundreds of estimates, some would be three standard errors off by chance.
-    limit = max(STANDARD_ERRORS, -special.ndtri(assessment.record.alpha / 2 / max(1, len(found))))
+    limit = clear_beyond(len(found), assessment.record.alpha)
     return [replace(one, is_clear=bool(abs(one.bias) > limit * one.bias_se)) for one in found]
 
 

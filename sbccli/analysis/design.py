@@ -61,6 +61,8 @@ class Decision:
     experiment_evoi: float = NAN
     experiment_eig: float = NAN
     arm: str = "default"
+    evoi_se: float = NAN
+    evpi_se: float = NAN
 
 
 @dataclass

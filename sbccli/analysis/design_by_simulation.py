@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,12 +18,20 @@ from sbccli.analysis.design import (
     require_matched,
 )
 from sbccli.analysis.intervals import IntervalCollector, Intervals
+from sbccli.engine.checks.probes import Probes
+from sbccli.engine.datasets import DatasetSource
+from sbccli.engine.executor import Executor
 from sbccli.engine.plan import Plan
 from sbccli.engine.record import RunRecord
 from sbccli.engine.store import Store
+from sbccli.engine.worlds import WorldSource, draw_worlds
 from sbccli.errors import suggest
 from sbccli.experiment.selection import JOINT_LOG_LIK
+from sbccli.expressions.expression import Expression
 from sbccli.stats.coverage import jeffreys_interval
+from sbccli.values import variable_of
+
+PRIOR_WORLDS, PRIOR_NUMBERS = 10_000, 10_000_000
 
 
 def check_design(plan: Plan) -> None:
@@ -65,6 +73,7 @@ def design_by_simulation(store: Store, record: RunRecord) -> tuple[Design, Asses
                 collector.of(cell),
                 gap_of(own["gaps"], cell),
                 arm.draws if arm.kind_of(cell) == "draws" else math.inf,
+                own.get("prior_sds", {}).get(cell),
             )
             for cell in health.results.cells
             if cell in tested
@@ -78,21 +87,23 @@ def design_by_simulation(store: Store, record: RunRecord) -> tuple[Design, Asses
 
 
 @np.errstate(all="ignore")
-def _resolution(scenario: str, arm: str, cell: str, found: Intervals, gap: float, draws: float) -> Resolution:
+def _resolution(
+    scenario: str, arm: str, cell: str, found: Intervals, gap: float, draws: float, known_sd: float | None
+) -> Resolution:
     widths, variance, n = (found.upper - found.lower)[0], np.mean(found.sd**2), len(found.sim)
-    prior_sd = found.truth.std(ddof=1) if np.ptp(found.truth) > 0 else np.float64(NAN)
+    # By the law of total variance, which is far less noisy than the spread of a few truths.
+    total = variance + max(0, found.mean.var(ddof=1) - variance / draws)
+    prior_sd = np.float64(known_sd or np.sqrt(total) if np.ptp(found.truth) > 0 else NAN)
     low, median, high = np.quantile(widths, [0.1, 0.5, 0.9]).tolist()
     narrow = (widths < gap).sum()
     resolved, lower, upper = (NAN,) * 3 if math.isnan(gap) else (narrow / n, *jeffreys_interval(narrow, n))
-    # How far the means move is a far less noisy sign of learning than the spread of the truths.
-    learnt = found.mean.var(ddof=1) - variance / draws
     return Resolution(
         scenario,
         arm,
         cell,
         *map(float, (prior_sd, np.sqrt(variance), median, 1 - variance / prior_sd**2, resolved)),
         *map(float, (np.mean(np.log(prior_sd / found.sd)), gap, low, high, lower, upper)),
-        restates_prior=bool(prior_sd > 0 and learnt < LEAST_CONTRACTION * (learnt + variance)),
+        restates_prior=bool(1 - variance / prior_sd**2 < LEAST_CONTRACTION),
         worlds={
             "sim": found.sim,
             "width": widths,
@@ -108,11 +119,47 @@ def _decision(
     found = {name: collector.of(name) for name in contrast}
     sims = functools.reduce(np.intersect1d, [intervals.sim for intervals in found.values()])
 
-    def value_of(field: str) -> Any:
-        """Of choosing by this field, over choosing blind."""
+    def value_of(field: str) -> tuple[float, float]:
+        """Of choosing by this field, over choosing blind; with its standard error."""
         gains = sum(
             weight * getattr(found[name], field)[np.isin(found[name].sim, sims)] for name, weight in contrast.items()
         )
-        return float(np.maximum(gains - threshold, 0).mean() - max(np.mean(gains) - threshold, 0))
+        margins = np.asarray(gains) - threshold
+        regrets = np.maximum(-margins if margins.mean() > 0 else margins, 0)
+        return float(regrets.mean()), float(regrets.std() / math.sqrt(len(regrets)))
 
-    return Decision(scenario, value_of("mean"), value_of("truth"), arm=arm)
+    (evoi, evoi_se), (evpi, evpi_se) = value_of("mean"), value_of("truth")
+    return Decision(scenario, evoi, evpi, arm=arm, evoi_se=evoi_se, evpi_se=evpi_se)
+
+
+def with_prior_sds(plan: Plan, executor: Executor) -> RunRecord:
+    """Truths cost nothing to draw, so the prior's sd need not come from the few worlds that are fitted."""
+    experiment, sds = plan.experiment, {}
+    for scenario, record in zip(experiment.scenarios, plan.record.scenarios, strict=True):
+        job = next(job for job in plan.jobs if job.source.scenario == scenario.name)
+        if isinstance(job.source, DatasetSource) and not scenario.simulator.stan and not experiment.accept:
+            datasets = replace(job.source, draws_data=False)
+            known = {*scenario.data.values} - {*job.simulated} | {*Probes(datasets).first(1)[0].values}
+            derived: dict[str, Expression] = {}
+            for name, expression in experiment.derived.items():
+                derived |= {name: expression} if set(expression.names) <= known | derived.keys() else {}
+            shown = tuple(dict.fromkeys(variable_of(cell) for arm in record.arms for cell in arm.quantities))
+            source = WorldSource(
+                datasets,
+                tuple(name for name in shown if name in known),
+                derived,
+                experiment.selection,
+                100,
+                job.modules,
+            )
+            if (
+                count := min(PRIOR_WORLDS, PRIOR_NUMBERS // max(1, *(len(arm.quantities) for arm in record.arms)))
+            ) > experiment.n_sims:
+                (worlds,) = draw_worlds((source,), count, executor)
+                sds[scenario.name] = {
+                    cell: float(np.concatenate(parts).std(ddof=1)) for cell, parts in worlds.cells.items()
+                }
+    scenarios = [
+        replace(one, design=one.design | {"prior_sds": sds.get(one.name, {})}) for one in plan.record.scenarios
+    ]
+    return replace(plan.record, scenarios=scenarios)

@@ -24,7 +24,6 @@ from sbccli.values import Array, variable_of
 
 NAN = math.nan
 FEWEST_SIMULATIONS = 10
-STANDARD_ERRORS = 3
 
 
 @dataclass
@@ -52,9 +51,8 @@ class Factor:
     def k(self, rule: str) -> float:
         return self.k_z if rule == "z" else self.k_grid
 
-    @property
-    def is_biased(self) -> bool:
-        return abs(self.z_mean) > STANDARD_ERRORS * self.k_z / math.sqrt(self.n)
+    def is_biased(self, standard_errors: float) -> bool:
+        return abs(self.z_mean) > standard_errors * self.k_z / math.sqrt(self.n)
 
     @property
     def wanders(self) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sbccli.analysis.assessment import assess
 from sbccli.analysis.design_by_formula import design_by_formula
-from sbccli.analysis.design_by_simulation import design_by_simulation
+from sbccli.analysis.design_by_simulation import design_by_simulation, with_prior_sds
 from sbccli.cli.check import checked_plan
 from sbccli.cli.fitting import begin, fit_what_is_missing
 from sbccli.cli.options import Request
@@ -41,7 +41,7 @@ def answer(request: Request, executor: Executor, painter: Executor | None) -> Ex
         return _without_fits(request, experiment, executor, painter)
     plan = checked_plan(experiment)
     with open_folder(request.folder, fresh=request.fresh) as store:
-        record = plan.record
+        record = with_prior_sds(plan, executor) if request.command == "design" else plan.record
         if request.experiment != request.file and (earlier := store.record()):
             record = replace(record, experiment=earlier.experiment)
         begin(experiment, plan.inputs, request.folder, store)

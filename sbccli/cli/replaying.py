@@ -20,7 +20,7 @@ from sbccli.errors import InputError, Location, listing
 from sbccli.experiment.files import shown_path
 from sbccli.experiment.load import load_experiment
 from sbccli.experiment.selection import chosen_scenarios
-from sbccli.report.inspection import simulation_figures, worst_simulations
+from sbccli.report.inspection import one_simulation, simulation_figures, worst_simulations
 from sbccli.report.terminal import out, say, show_columns, show_sheet
 from sbccli.stan.journal import SCRIPT
 
@@ -28,7 +28,9 @@ FOLDER = "inspect"
 _OURS = re.compile(r"(step[0-9]+_\w+\.(csv|json)|(data|truth)\.json|log\.txt|repeat\.sh|(trace|pairs)\.png)")
 
 
-def inspect_run(folder: Path, sim: int | None, arms: list[str], scenarios: list[str], *, plots: bool) -> None:
+def inspect_run(
+    folder: Path, sim: int | None, arms: list[str], scenarios: list[str], quantities: list[str], *, plots: bool
+) -> None:
     with stored(folder) as store:
         record = store.record() or store.record("bias") or store.record("design") or run_in(store, folder)
         require_arms(record, "--arm", arms)
@@ -55,13 +57,16 @@ def inspect_run(folder: Path, sim: int | None, arms: list[str], scenarios: list[
                 raise InputError(
                     f"whose simulation {sim}?\nFix: add {option} with one of {listing(dict.fromkeys(names))}"
                 )
-        _replay(folder, store, assessment, chosen[0], sim, plots=plots)
+        _replay(folder, store, assessment, chosen[0], sim, quantities, plots=plots)
 
 
-def _replay(folder: Path, store: Store, assessment: Assessment, health: Health, sim: int, *, plots: bool) -> None:
+def _replay(
+    folder: Path, store: Store, assessment: Assessment, health: Health, sim: int, quantities: list[str], *, plots: bool
+) -> None:
     record, results, arm = assessment.record, health.results, health.results.arm
     if sim not in results.sims:
         raise InputError(f"the run has no simulation {sim}\nFix: choose one up to {results.sims.max(initial=0)}")
+    worst, table = one_simulation(assessment, health, sim)
     experiment = load_experiment(folder / INPUTS / EXPERIMENT, (), record.command)
     own = tuple(scenario for scenario in experiment.scenarios if scenario.name == results.scenario)
     plan = prepare(experiment, say, own)
@@ -86,12 +91,7 @@ def _replay(folder: Path, store: Store, assessment: Assessment, health: Health, 
         if isinstance(replayed, Lost):
             show_columns([("Fit", replayed.reason), ("Files", shown_path(target))])
             return
-        distances = {
-            cell: abs(z.item())
-            for cell in results.cells
-            if (z := (series := results.series(cell)).z[series.sim == sim]).size and not math.isnan(z.item())
-        }
-        figures = simulation_figures(replayed, arm.part, sorted(distances, key=distances.__getitem__, reverse=True))
+        figures = simulation_figures(replayed, arm.part, worst, quantities)
         drawn(target, figures if plots else [], pool, "")
     ((_, before),) = store.fits("", arm.fingerprint, sim, sim)
     found = replayed.fit.diagnostics
@@ -107,6 +107,9 @@ def _replay(folder: Path, store: Store, assessment: Assessment, health: Health, 
         found.message,
     ]
     script, names = target / SCRIPT, sorted({re.sub("^step[0-9]+", "step*", path.name) for path in target.iterdir()})
+    outputs = sorted(target.glob("step*_output.csv"), key=lambda path: (len(path.name), path.name))
+    if table.rows:
+        show_sheet(table)
     show_columns(
         [
             ("Simulation", " / ".join(filter(None, [arm_label(record, results), str(sim)]))),
@@ -121,6 +124,7 @@ def _replay(folder: Path, store: Store, assessment: Assessment, health: Health, 
                 "Files",
                 f"{shown_path(target)}: {', '.join(names)}",
             ),
+            *(("Draws", shown_path(path)) for path in outputs[-1:] if arm.method != "nuts" and replayed.posterior),
             (
                 "Repeat it",
                 shlex.join(["sh", shown_path(script)])

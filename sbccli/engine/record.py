@@ -67,7 +67,7 @@ class ScenarioRecord:
     """The fixed data that `derived` and `split_by` read."""
     arms: list[ArmRecord]
     design: dict[str, Any] = field(default_factory=dict)
-    """`level`, `gaps` and `decision`."""
+    """`level`, `gaps`, `decision`, and the `prior_sds` that are known."""
 
     def datasets_of(self, arm: ArmRecord) -> str:
         return arm.datasets or self.fingerprint

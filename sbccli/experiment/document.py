@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from sbccli.errors import Location, listing
+from sbccli.errors import InputError, Location, listing
 
 MOST_NESTING = 40
 TO_FILL_IN = "TODO"
@@ -50,6 +50,9 @@ def dotted(path: KeyPath) -> str:
 
 
 def read_yaml(text: str, file: str) -> Document:
+    # Reading that many values would take seconds.
+    if max(text.count(","), text.count("\n")) > MOST_VALUES:
+        raise _too_many_values(Location(file))
     try:
         reader = _Reader(yaml.parse(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader)), file)
         return Document(reader.document(), file, reader.places)
@@ -63,6 +66,12 @@ def read_yaml(text: str, file: str) -> Document:
         ) from None
     except yaml.YAMLError as error:
         raise Location(file).error(f"YAML cannot read it: {str(error).splitlines()[0]}") from None
+
+
+def _too_many_values(where: Location) -> InputError:
+    return where.error(
+        f"the file holds more than {MOST_VALUES:,} values, aliases expanded", "move data to a JSON or CSV file"
+    )
 
 
 def _syntax_fix(line: str) -> str:
@@ -141,9 +150,7 @@ class _Reader:
         else:
             value = self.mapping(path, flow=event.flow_style)
         if self.count > MOST_VALUES:
-            raise self.where(event, path).error(
-                f"the file holds more than {MOST_VALUES:,} values, aliases expanded", "move data to a JSON or CSV file"
-            )
+            raise _too_many_values(self.where(event, path))
         if event.anchor and not isinstance(event, yaml.AliasEvent):
             self.anchors[event.anchor] = (value, self.count - before)
         return value

@@ -105,7 +105,10 @@ def _checked(node: Node, shape: tuple[Node, ...]) -> Node:
     name, arguments, keywords = node.function, node.arguments, dict(node.keywords)
     if name == "mixture":
         if len(arguments) < 3 or keywords:
-            raise ExpressionError("write `mixture(weights, first, second, ...)`; bounds go on the components")
+            raise ExpressionError(
+                "write `mixture(weights, first, second, ...)`, with each component on its own"
+                + "; bounds go on the components" * bool(keywords)
+            )
         check_deterministic(arguments[0])
         return Call(name, (arguments[0], *(_checked(part, shape) for part in arguments[1:])))
 

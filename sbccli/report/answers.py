@@ -1,5 +1,6 @@
 """What `sbc design`, `sbc bias` and `sbc ensemble` each hand over to be published, and the pieces that they share."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,8 +12,9 @@ from sbccli.analysis.assessment import Assessment
 from sbccli.analysis.tables import Columns, Table
 from sbccli.report.figures import Figure, Panels
 from sbccli.report.narrative import Narrative, fits_facts
-from sbccli.report.panels import MOST_PANELS, columns_for, wrapped
+from sbccli.report.panels import MOST_PANELS, MOST_SCENARIOS, columns_for, wrapped
 from sbccli.report.sheets import Sheet
+from sbccli.report.wording import in_turns
 from sbccli.values import Array
 
 BINS = 40
@@ -86,16 +88,31 @@ def _bars(values: Array, mark: float) -> Columns | None:
     return {"left": edges[:-1], "right": edges[1:], "share": counts / len(values), "mark": mark, "status": "pass"}
 
 
+def beyond_ranges(groups: Mapping[tuple[str, ...], Columns]) -> str:
+    """What `ranges` leaves out."""
+    is_cut = (
+        len(groups) > MOST_SCENARIOS
+        or len({name for block in groups.values() for name in block["quantity"]}) > MOST_PANELS
+    )
+    return f" Only {MOST_PANELS} quantities and {MOST_SCENARIOS} panels fit; the table has all." * is_cut
+
+
 def first_of(count: int, noun: str) -> str:
-    return f"The first {MOST_PANELS} of {count:,} {noun}. " * (count > MOST_PANELS)
+    return f"{MOST_PANELS} of {count:,} {noun}. " * (count > MOST_PANELS)
 
 
 def ranges(groups: Mapping[tuple[str, ...], Columns]) -> Panels:
     """A panel for each group of labelled points with intervals."""
-    shown = list(groups.items())[:12]
+    shown = list(groups.items())[:MOST_SCENARIOS]
     columns = math.ceil(len(shown) / math.ceil(len(shown) / 4))
+    ranked = in_turns([(title, name) for title, block in shown for name in block["quantity"]], lambda pair: pair[0])
+    chosen = list(dict.fromkeys(name for _, name in ranked))[:MOST_PANELS]
     blocks: list[Columns | None] = [
-        {name: values[:MOST_PANELS] if isinstance(values, list) else values for name, values in block.items()}
+        {
+            name: list(itertools.compress(values, mask)) if isinstance(values, list) else values
+            for name, values in block.items()
+        }
         for _, block in shown
+        for mask in [[name in chosen for name in block["quantity"]]]
     ]
     return Panels([wrapped(title, columns) for title, _ in shown], blocks, columns)

@@ -9,10 +9,23 @@ from sbccli.analysis.bias import Bias, biases
 from sbccli.analysis.health import Health
 from sbccli.analysis.tables import Columns, fits_table, table_of
 from sbccli.errors import listing
-from sbccli.report.answers import Answer, about_fits, distributions, first_of, labeller, number, ranges, share, sheet
+from sbccli.report.answers import (
+    Answer,
+    about_fits,
+    beyond_ranges,
+    distributions,
+    first_of,
+    labeller,
+    number,
+    ranges,
+    share,
+    sheet,
+)
 from sbccli.report.figures import Figure
 from sbccli.report.narrative import Narrative
-from sbccli.report.wording import MOST_SHEET_ROWS, counted
+from sbccli.report.panels import MOST_PANELS
+from sbccli.report.wording import counted, in_turns
+from sbccli.values import variable_of
 
 
 def _in_sds(found: Bias) -> float:
@@ -20,7 +33,9 @@ def _in_sds(found: Bias) -> float:
 
 
 def _largest_first(rows: Sequence[Bias]) -> list[Bias]:
-    return sorted(rows, key=lambda found: (not found.is_clear, -abs(_in_sds(found)) if found.sd_mean > 0 else 0))
+    ordered = sorted(rows, key=lambda found: -abs(_in_sds(found)) if found.sd_mean > 0 else 0)
+    mixed = in_turns(ordered, lambda found: (found.scenario, found.arm, variable_of(found.quantity)))
+    return sorted(mixed, key=lambda found: not found.is_clear)
 
 
 def bias_answer(assessment: Assessment) -> Answer:
@@ -32,13 +47,13 @@ def bias_answer(assessment: Assessment) -> Answer:
 
     headline = f"no clear bias in {counted(len(rows), 'estimate')} over {counted(record.n_sims, 'simulation')}"
     if clear := [found for found in _largest_first(rows) if found.is_clear]:
-        worst = clear[0]
+        worst = next((found for found in clear if found.is_fixed), clear[0])
         truth = f"{'is' if worst.is_fixed else 'averages'} {number(worst.truth_mean)}"
         headline = (
             f"{len(clear):,} of {counted(len(rows), 'estimate')} off; {name(worst)} averages "
             f"{number(worst.estimate_mean)} where the truth {truth}"
         )
-    shown = rows if len(rows) <= MOST_SHEET_ROWS else _largest_first(rows)
+    shown = rows if len(rows) <= MOST_PANELS else _largest_first(rows)
     columns = {
         "quantity": [name(found) for found in shown],
         "truth": [number(found.truth_mean) for found in shown],
@@ -109,7 +124,7 @@ def _figures(rows: Sequence[Bias], shown: Sequence[Bias]) -> list[Figure]:
             "Mean estimate minus truth, in posterior sd",
             "",
             "Beyond about half a posterior sd, a bias starts to cost coverage.",
-            "With 95% intervals. Orange: a clear bias.",
+            "With 95% intervals. Orange: a clear bias." + beyond_ranges(blocks),
             ranges(blocks),
         ),
         Figure(

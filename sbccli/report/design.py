@@ -10,12 +10,24 @@ from sbccli.analysis.assessment import Assessment, Verdict
 from sbccli.analysis.design import LEAST_CONTRACTION, Decision, Design, Resolution, Variant
 from sbccli.analysis.tables import Columns, Table, fits_table, table_of
 from sbccli.errors import listing
-from sbccli.report.answers import Answer, about_fits, distributions, first_of, labeller, number, ranges, share, sheet
+from sbccli.report.answers import (
+    Answer,
+    about_fits,
+    beyond_ranges,
+    distributions,
+    first_of,
+    labeller,
+    number,
+    ranges,
+    share,
+    sheet,
+)
 from sbccli.report.figures import MOST_POINTS, Figure, Panels
 from sbccli.report.narrative import Narrative
 from sbccli.report.panels import MOST_PANELS, columns_for, wrapped
 from sbccli.report.sheets import Sheet
-from sbccli.report.wording import counted
+from sbccli.report.wording import counted, in_turns
+from sbccli.values import variable_of
 
 Label = Callable[[str, str], list[str]]
 MISCALIBRATED = "Warning: these fits fail calibration, so their widths may mislead. See `sbc run`."
@@ -25,6 +37,8 @@ def design_answer(design: Design, assessment: Assessment | None = None) -> Answe
     """`assessment` is that of the fits, if there are any."""
     label = labeller((variant.scenario, variant.arm) for variant in design.variants)
     asked = [found for found in design.resolutions if not math.isnan(found.gap)] or design.resolutions
+    if len({found.quantity for found in asked}) > MOST_PANELS:
+        asked = in_turns(asked, lambda found: (found.scenario, found.arm, variable_of(found.quantity)))
     tables = {"design": table_of(Resolution, design.resolutions), "design_summary": table_of(Variant, design.variants)}
     tables |= {"decision": table_of(Decision, design.decisions)} if design.decisions else {}
     obstacles, notes, facts = about_fits(assessment) if assessment else ([], [], [])
@@ -82,6 +96,8 @@ def _findings(asked: Sequence[Resolution], label: Label) -> Iterator[str]:
     resolved = {found.quantity for found in asked if found.is_resolved}
     if never := dict.fromkeys(found.quantity for found in asked if found.gap > 0 and found.quantity not in resolved):
         yield f"{'No variant resolves' if len(groups) > 1 else 'The data do not resolve'} {listing(never, 12)}."
+    if close := dict.fromkeys(found.quantity for found in asked if found.resolved_lower < 0.5 < found.resolved_upper):
+        yield f"It is borderline for {listing(close)}: the share of worlds cannot be told from a half."
     restating: dict[str, list[str]] = {}
     for key, group in groups.items():
         if names := [found.quantity for found in group if found.restates_prior]:
@@ -131,11 +147,15 @@ def _quantities(asked: Sequence[Resolution], label: Label, levels: str, *, is_fo
     return sheet("Quantities", columns, "design.csv", note, is_for_page_only=is_for_page_only)
 
 
+def _with_error(value: float, se: float) -> str:
+    return number(value) + f" (se {number(se, 2)})" * (se >= 0)
+
+
 def _decisions(decisions: Sequence[Decision], label: Label) -> Sheet:
     columns = {
         "variant": [" / ".join(label(found.scenario, found.arm)) for found in decisions],
-        "these data": [number(found.evoi) for found in decisions],
-        "knowing the truth": [number(found.evpi) for found in decisions],
+        "these data": [_with_error(found.evoi, found.evoi_se) for found in decisions],
+        "knowing the truth": [_with_error(found.evpi, found.evpi_se) for found in decisions],
         "then the experiment": [number(found.experiment_evoi) for found in decisions],
         "its gain in nats": [number(found.experiment_eig) for found in decisions],
     }
@@ -166,7 +186,7 @@ def _figures(asked: Sequence[Resolution], label: Label, levels: str) -> list[Fig
             f"Width of the central {levels} interval",
             "",
             "A quantity is resolved when its interval is narrower than its gap.",
-            f"Black marks are the gaps. Orange: not resolved.{spread}",
+            f"Black marks are the gaps. Orange: not resolved.{spread}{beyond_ranges(widths)}",
             ranges(widths),
         )
     ]

@@ -8,10 +8,14 @@ from sbccli.analysis.tables import Columns, table_of
 from sbccli.engine.worlds import Worlds
 from sbccli.errors import listing
 from sbccli.experiment.spec import Experiment
-from sbccli.report.answers import Answer, distributions, first_of, number, ranges, sheet
+from sbccli.report.answers import Answer, beyond_ranges, distributions, first_of, number, ranges, sheet
 from sbccli.report.figures import Figure
 from sbccli.report.narrative import Narrative
-from sbccli.report.wording import counted
+from sbccli.report.panels import MOST_PANELS
+from sbccli.report.wording import counted, in_turns
+from sbccli.values import variable_of
+
+FEW_WORLDS = 2000
 
 
 def ensemble_answer(experiment: Experiment, every: Iterable[Worlds], warnings: Sequence[str]) -> Answer:
@@ -33,6 +37,10 @@ def ensemble_answer(experiment: Experiment, every: Iterable[Worlds], warnings: S
             facts.append(("Accepted", f"{start}{100 * rate:.3g}% of simulated worlds"))
     conditions = [summary for summary in rows if summary.is_condition]
     numbers = [summary for summary in rows if not summary.is_condition]
+    if len(numbers) > MOST_PANELS:
+        numbers = in_turns(numbers, lambda summary: (summary.scenario, variable_of(summary.quantity)))
+    if experiment.n_sims < FEW_WORLDS:
+        notes.append(f"{experiment.n_sims:,} worlds say little of the tails. They are cheap: add `--n-sims 20000`.")
 
     def names(summaries: Sequence[Summary]) -> list[str]:
         return [f"{summary.scenario} / " * has_grid + summary.quantity for summary in summaries]
@@ -97,7 +105,7 @@ def _figures(conditions: Sequence[Summary], numbers: Sequence[Summary], has_grid
                 "% of worlds",
                 "",
                 reading,
-                "With 95% intervals.",
+                "With 95% intervals." + beyond_ranges(blocks),
                 ranges(blocks),
             )
         )

@@ -10,6 +10,8 @@ from sbccli.analysis.health import Health
 from sbccli.analysis.results import Series
 from sbccli.analysis.tables import Columns
 from sbccli.engine.replay import Replayed
+from sbccli.errors import InputError, suggest
+from sbccli.experiment.selection import matches, unmatched
 from sbccli.report.answers import number, sheet
 from sbccli.report.figures import Figure, Panels
 from sbccli.report.panels import columns_for
@@ -62,6 +64,25 @@ def worst_simulations(assessment: Assessment, health: Health) -> Iterator[Sheet]
     )
 
 
+def one_simulation(assessment: Assessment, health: Health, sim: int) -> tuple[list[str], Sheet]:
+    """Its quantities, with those that fail and then the furthest out first; and the first of them as a table."""
+    results, failed = health.results, {row.quantity for row in assessment.tested_in(health) if row.status == "fail"}
+    series, cells = Series(np.array(sim), *results.numbers[:, results.sims.tolist().index(sim)]), list(results.cells)
+    z = series.z
+    order = sorted(np.flatnonzero(~np.isnan(z)), key=lambda at: (cells[at] not in failed, -abs(z[at])))
+    shown = order[:MOST_LISTED]
+    columns = {"quantity": [cells[at] for at in shown]}
+    for title, values in {
+        "truth": series.truth,
+        "posterior mean": series.mean,
+        "sd": series.sd,
+        "z": z,
+        "PIT": series.pit,
+    }.items():
+        columns[title] = [number(values[at]) for at in shown]
+    return [cells[at] for at in order], sheet("The truth against the posterior", columns, "pit.csv")
+
+
 def _by_cell(draws: Values) -> dict[str, Array]:
     found: dict[str, Array] = {}
     for name, value in draws.items():
@@ -72,7 +93,7 @@ def _by_cell(draws: Values) -> dict[str, Array]:
     return found
 
 
-def simulation_figures(replayed: Replayed, part: str, worst_first: Sequence[str]) -> list[Figure]:
+def simulation_figures(replayed: Replayed, part: str, worst_first: Sequence[str], asked: Sequence[str]) -> list[Figure]:
     fit = replayed.fit
     chains = [_by_cell(chain) for chain in fit.chains or [fit.posteriors.get(part, {})]]
     truths = {
@@ -84,7 +105,16 @@ def simulation_figures(replayed: Replayed, part: str, worst_first: Sequence[str]
     # Scalars are the likeliest to be scales, which make the funnels.
     others = sorted((cell for cell in chains[0] if not cell.endswith("__")), key=lambda cell: "[" in cell)
     worst = [cell for cell in worst_first if cell in chains[0]]
-    cells = [cell for cell in dict.fromkeys([*worst[:2], *others[:3], *worst, *others]) if np.ptp(chains[0][cell]) > 0]
+    for pattern in unmatched(asked, others) if others else ():
+        raise InputError(
+            f"--quantity: `{pattern}` matches nothing\nFix: {suggest(pattern, others[:2000], 'see truth.json')}"
+        )
+    first = [cell for cell in others if any(matches(pattern, cell) for pattern in asked)]
+    cells = [
+        cell
+        for cell in dict.fromkeys([*first, *worst[:2], *others[:3], *worst, *others])
+        if np.ptp(chains[0][cell]) > 0
+    ]
     if not cells:
         return []
     lengths = [len(chain[cells[0]]) for chain in chains]

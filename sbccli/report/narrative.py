@@ -13,8 +13,9 @@ from sbccli.errors import listing
 from sbccli.experiment.selection import JOINT_LOG_LIK
 from sbccli.experiment.spec import DEFAULT
 from sbccli.report.sheets import Sheet, calibration_sheets
-from sbccli.report.wording import MOST_FAILURES_SHOWN, counted, p_text
+from sbccli.report.wording import MOST_FAILURES_SHOWN, counted, in_turns, p_text
 from sbccli.stats.power import POWER, Detectable
+from sbccli.values import variable_of
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ def narrate(assessment: Assessment, notes: list[str]) -> Narrative:
     advice = [] if assessment.verdict is Verdict.INTERRUPTED else supported_arms(assessment) + obstacles(assessment)
     if assessment.verdict is Verdict.PASS and assessment.detectable:
         advice.append(_power(assessment.detectable))
+    if assessment.verdict is Verdict.FAIL:
+        notes = [*notes, "`sbc inspect` on this report lists the worst simulations, and replays one."]
     return Narrative(
         assessment.verdict,
         _headline(assessment),
@@ -53,6 +56,8 @@ def row_label(assessment: Assessment, row: Row) -> str:
 def _fairly_ordered(assessment: Assessment) -> list[Row]:
     """So that the few failures in view cover every arm that has some, arm by arm."""
     of_arms = [[row for row in assessment.tested_in(arm) if row.status == "fail"] for arm in assessment.health]
+    if sum(map(len, of_arms)) > MOST_FAILURES_SHOWN:
+        of_arms = [in_turns(rows, lambda row: variable_of(row.quantity)) for rows in of_arms]
     turns = sorted((turn, arm) for arm, rows in enumerate(of_arms) for turn in range(len(rows)))
     in_view = sorted(turns[:MOST_FAILURES_SHOWN], key=lambda place: place[::-1])
     return [of_arms[arm][turn] for turn, arm in in_view + turns[MOST_FAILURES_SHOWN:]]
@@ -110,13 +115,19 @@ def log_lik_fact(arm: ArmRecord) -> str:
 
 
 def density_fact(arm: ArmRecord) -> str:
-    return f"not compared: {arm.density_note}" if arm.density_check == "skipped" else arm.density_note
+    return (
+        f"not compared{' in full' * arm.density_note.endswith('agree')}: {arm.density_note}"
+        if arm.density_check == "skipped"
+        else arm.density_note
+    )
 
 
 def _fits_fact(health: Health) -> str:
     arm = health.results.arm
     counts = ", ".join(
-        f"{count:,} {status}" for status, count in health.counts.items() if count or status in ("ok", "failed")
+        f"{count:,} {status}" + " of ESS or convergence" * (status == "short")
+        for status, count in health.counts.items()
+        if count or status in ("ok", "failed")
     )
     redone = f"; {health.redone:,} redone with a longer warm-up" if health.redone else ""
     return f"{counts} ({fit_fact(arm)}{redone})"

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from sbccli.analysis.calibration import Row
 from sbccli.engine.record import RunRecord
+from sbccli.report.wording import in_turns
 
 MOST_PANELS, MOST_COLUMNS = 20, 5
 MOST_SIDE_BY_SIDE, MOST_SCENARIOS, MOST_BY_SCENARIO = 24, 12, 3
@@ -31,15 +32,16 @@ def arrange(record: RunRecord, rows: Sequence[Row]) -> Arrangement:
     arms = [arm.name for _, arm in record.arms()]
     scenarios = [scenario.name for scenario in record.scenarios]
     slots: list[Row | None]
+    fair = worst_of_each_first(rows)
     if len({row.arm for row in rows}) > 1:
         shown = _worst(rows, lambda row: row.arm, MOST_COLUMNS + 1, arms)
-        lines = _worst(rows, lambda row: (row.scenario, row.title), MOST_SIDE_BY_SIDE // len(shown))
+        lines = _worst(fair, lambda row: (row.scenario, row.title), MOST_SIDE_BY_SIDE // len(shown))
         found = {(row.scenario, row.title, row.arm): row for row in rows}
         slots = [found.get((*line, arm)) for line in lines for arm in shown]
         columns, order = len(shown), "A column for each arm, with the worst quantities on top."
     elif len({row.scenario for row in rows}) > 1 and len({row.title for row in rows}) > 1:
         declared = list(dict.fromkeys(cell for row in rows for cell in row.results.cells))
-        shown = _worst(rows, lambda row: row.title, MOST_BY_SCENARIO, declared)
+        shown = _worst(fair, lambda row: row.title, MOST_BY_SCENARIO, declared)
         by_title = {(row.scenario, row.title): row for row in rows}
         chosen = _worst(rows, lambda row: row.scenario, MOST_SCENARIOS, scenarios)
         slots = [by_title.get((scenario, title)) for scenario in chosen for title in shown]
@@ -49,8 +51,14 @@ def arrange(record: RunRecord, rows: Sequence[Row]) -> Arrangement:
         columns = columns_for(len(slots))
         order = "Worst first." * (len({row.scenario for row in rows}) == 1)
     if (count := sum(row is not None for row in slots)) < len(rows):
-        order += f" The worst {count} of {len(rows):,} panels."
+        order += f" {count} of {len(rows):,} panels, chosen by the worst."
     return Arrangement(slots, columns, order.strip())
+
+
+def worst_of_each_first(rows: Sequence[Row]) -> list[Row]:
+    """So that every arm or scenario that fails shows a failure."""
+    failed = [row for row in rows if row.status == "fail"]
+    return in_turns(failed, lambda row: row.results) + [row for row in rows if row.status != "fail"]
 
 
 def columns_for(count: int) -> int:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sbccli.analysis.assessment import Assessment, arm_label
 from sbccli.analysis.comparison import Difference
 from sbccli.analysis.health import RHAT_LIMIT, Health
+from sbccli.report.panels import worst_of_each_first
 from sbccli.report.wording import p_text, seconds_text
 
 MOST_CHI_SQUARE_QUANTITIES = 3
@@ -83,7 +84,7 @@ def _crps(differences: Sequence[Difference]) -> str:
 
 def _chi_square(assessment: Assessment) -> Sheet:
     rows = [row for row in assessment.tested if row.chi2_df and row.subset == "all"]
-    worst = list(dict.fromkeys(row.quantity for row in rows))
+    worst = list(dict.fromkeys(row.quantity for row in worst_of_each_first(rows)))
     declared = dict.fromkeys(cell for health in assessment.health for cell in health.results.cells)
     shown = [cell for cell in declared if cell in worst[:MOST_CHI_SQUARE_QUANTITIES]]
     lines = []

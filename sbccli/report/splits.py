@@ -7,6 +7,7 @@ import numpy as np
 from sbccli.analysis.assessment import Assessment, arm_label
 from sbccli.analysis.calibration import Row
 from sbccli.analysis.health import Health
+from sbccli.analysis.results import ArmResults
 from sbccli.analysis.tables import Columns
 from sbccli.report.figures import Figure, Panels
 from sbccli.report.panels import MOST_PANELS, columns_for, wrapped
@@ -21,7 +22,8 @@ def split_figures(assessment: Assessment, rows: Sequence[Row]) -> list[Figure]:
     """`rows` are those to show, worst first."""
     record = assessment.record
     worst = dict.fromkeys((row.results, row.quantity) for row in rows if row.is_tested)
-    pairs = [(results, cell, name) for results, cell in worst for name in record.split_by][:MOST_PANELS]
+    pairs = [(results, cell, name) for results, cell in worst for name in record.split_by]
+    pairs = sorted(pairs, key=lambda pair: -_trend(*pair))[:MOST_PANELS]
     if not pairs:
         return []
     scores: list[Columns | None] = []
@@ -44,7 +46,7 @@ def split_figures(assessment: Assessment, rows: Sequence[Row]) -> list[Figure]:
             "Normal score of the rank",
             "A calibrated fit is an even cloud about 0, mostly between the lines, whatever the data. Above 0 the "
             "posterior sits too low.",
-            f"Up to {MOST_POINTS:,} simulations. Orange: the fit diverged.",
+            f"Strongest trend first. Up to {MOST_POINTS:,} simulations. Orange: the fit diverged.",
             Panels(titles, scores, columns),
         )
     ]
@@ -73,6 +75,14 @@ def split_figures(assessment: Assessment, rows: Sequence[Row]) -> list[Figure]:
             )
         )
     return figures
+
+
+def _trend(results: ArmResults, cell: str, name: str) -> float:
+    series = results.series(cell)
+    values = results.splits[name][series.sim]
+    with np.errstate(all="ignore"):
+        order = np.searchsorted(np.sort(values), values)
+        return float(np.nan_to_num(abs(np.corrcoef(order, series.pit)[0, 1]))) if len(values) > 2 else 0.0
 
 
 def _troubles(health: Health, values: Array) -> Columns | None:

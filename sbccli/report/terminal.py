@@ -104,7 +104,7 @@ class FitProgress:
             self.task = self.bar.add_task("", total=total, completed=done)
             self.bar.start()
         elif done < total:
-            say(f"Fitting {total - done:,} dataset{'s' * (total - done > 1)}")
+            say(f"Fitting: {total - done:,} to go")
 
     def advance(self, sim: int, problem: str | None) -> None:
         self.done += 1

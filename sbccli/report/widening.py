@@ -5,6 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from sbccli.analysis.advice import by_text
+from sbccli.analysis.assessment import Verdict
+from sbccli.analysis.bias import clear_beyond
 from sbccli.analysis.tables import Columns, Table, table_of
 from sbccli.analysis.widening import Factor, Widening
 from sbccli.errors import listing
@@ -20,6 +23,7 @@ from sbccli.stats.widening import LEVELS
 STAGES = ("before", "after", "after_held_out")
 SHOWN_LEVEL = 0.9
 HEAVY_TAILS = 1.08
+NO_NEED = "It passes calibration, so its factors may be mere noise, and are best not applied."
 RULES = {"z": "the z rule", "grid": "the grid rule"}
 
 
@@ -74,8 +78,14 @@ def _number(value: float) -> str:
 
 def _narrate(widening: Widening) -> Narrative:
     factors, rule = _largest_first(widening), widening.options.rule
-    sizes = [factor.k(rule) for factor in factors if factor.hits is not None]
-    headline = "no quantity has a factor"
+    assessment = widening.assessment
+    passed = [arm for arm in assessment.health if assessment.verdict_of(arm) is Verdict.PASS]
+    sound = {(arm.results.scenario, arm.results.arm.name) for arm in passed} & {
+        (one.scenario, one.arm) for one in factors
+    }
+    sizes = [one.k(rule) for one in factors if one.hits is not None and (one.scenario, one.arm) not in sound]
+    headline = "the run passes, so nothing needs widening" if sound else "no quantity has a factor"
+    idle = by_text(assessment, lambda arm: [NO_NEED] * ((arm.results.scenario, arm.results.arm.name) in sound))
     if sizes:
         span = " to ".join(dict.fromkeys([_number(min(sizes)), _number(max(sizes))]))
         headline = f"by {RULES[rule]}, {counted(len(sizes), 'posterior')} should be {span} times as wide"
@@ -105,7 +115,7 @@ def _narrate(widening: Widening) -> Narrative:
         "widen",
         headline,
         [],
-        [*widening.warnings, *_cautions(widening, factors)],
+        [*widening.warnings, *idle, *_cautions(widening, factors)],
         [],
         [sheet, _coverage_sheet(widening, factors)],
     )
@@ -126,9 +136,10 @@ def _coverage_sheet(widening: Widening, factors: Sequence[Factor]) -> Sheet:
 
 def _cautions(widening: Widening, factors: Sequence[Factor]) -> Iterator[str]:
     found: dict[tuple[str, str], list[str]] = {}
+    limit = clear_beyond(len(factors), widening.assessment.record.alpha)
     for factor in factors:
         texts = [factor.note + "."] * bool(factor.note)
-        if factor.is_biased:
+        if factor.is_biased(limit):
             side = "low" if factor.z_mean > 0 else "high"
             texts.append(
                 f"a constant bias (the posterior sits too {side}). Widening moves no mean, so it does not repair that."

@@ -1,10 +1,14 @@
 """Numbers in words, and how many lines of a kind a summary shows."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from typing import TypeVar
 
 MOST_FAILURES_SHOWN = 15
 MOST_SHEET_ROWS = 40
+
+Item = TypeVar("Item")
 
 
 def p_text(p: float) -> str:
@@ -27,3 +31,14 @@ def by_variable(cells: Sequence[str]) -> str:
     return ", ".join(
         members[0] if len(members) == 1 else f"{name} ({len(members):,})" for name, members in groups.items()
     )
+
+
+def in_turns(items: Sequence[Item], group: Callable[[Item], Hashable]) -> list[Item]:
+    """The first of each group, then the second of each: a long vector must not crowd out the rest."""
+    seen: Counter[Hashable] = Counter()
+
+    def turn(item: Item) -> int:
+        seen[group(item)] += 1
+        return seen[group(item)]
+
+    return sorted(items, key=turn)

@@ -1,6 +1,7 @@
 """A simulator written as entries in the experiment file."""
 
-from collections.abc import Iterable, Sequence
+import copy
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,8 @@ from sbccli.errors import SimulationError, suggest
 from sbccli.experiment.data import Data
 from sbccli.experiment.spec import SimulatorSpec
 from sbccli.expressions.entry import Entry
-from sbccli.expressions.expression import batch_of_one
+from sbccli.expressions.expression import batch_of_one, evaluate
+from sbccli.expressions.syntax import Call, Name
 from sbccli.simulators.base import Density, FitView, NoDensityError
 from sbccli.values import Array, Values
 
@@ -51,6 +53,30 @@ class YamlSimulator:
         return self._density(targets, view)
 
     def log_joint(self, view: FitView) -> Density:
+        unsorted = copy.copy(self)
+        unsorted.entries = self._without_sorting(view.parameters)
+        return unsorted._log_joint(view)
+
+    def _without_sorting(self, parameters: Collection[str]) -> tuple[Entry, ...]:
+        """Independent draws from one distribution have the same density when sorted, up to a constant."""
+        entries = {entry.name: entry for entry in self.entries}
+        for name in parameters:
+            match entries[name].tree if name in entries else None:
+                case Call("sort_asc", (Name(inner),)) if inner in entries and self._is_common(entries[inner]):
+                    if sum(inner in entry.names for entry in self.entries) == 1:
+                        entries[name] = copy.copy(entries.pop(inner))
+                        entries[name].name = name
+        return tuple(entries.values())
+
+    def _is_common(self, entry: Entry) -> bool:
+        """Whether all its cells have one distribution, whose arguments are fixed numbers."""
+        if not (entry.is_random and isinstance(entry.tree, Call)) or entry.tree.function == "mixture":
+            return False
+        defined = {other.name for other in self.entries}
+        arguments = [*entry.tree.arguments, *(bound for _, bound in entry.tree.keywords)]
+        return not defined & set(entry.names) and all(evaluate(node, self.data).size == 1 for node in arguments)
+
+    def _log_joint(self, view: FitView) -> Density:
         random = {entry.name: entry for entry in self.entries if entry.is_random}
         if computed := sorted(view.parameters - random.keys()):
             raise NoDensityError(f"the simulator does not draw `{computed[0]}` from a distribution of its own")
@@ -86,7 +112,12 @@ class YamlSimulator:
         needed = set(scored)
         for entry in reversed(self.entries):
             if entry.name in needed and entry.name in hidden_source:
-                raise NoDensityError(f"the fit neither receives nor reports `{hidden_source[entry.name]}`")
+                latent = next(other for other in self.entries if other.name == hidden_source[entry.name])
+                is_label = isinstance(latent.tree, Call) and latent.tree.function.startswith(
+                    ("categorical", "bernoulli")
+                )
+                hint = " (`mixture()` would sum such labels out)" * is_label
+                raise NoDensityError(f"the fit neither receives nor reports `{latent.name}`{hint}")
             if entry.name in scored or (entry.name in needed and actions[entry.name] == "compute"):
                 needed |= inputs[entry.name]
         steps = tuple(
@@ -146,6 +177,8 @@ def _check_names(entries: Sequence[Entry], data: Data) -> None:
             if name in defined or name in data.values:
                 continue
             data.require_numbers([name])
+            if name == entry.name:
+                raise entry.where.error(f"`{name}` refers to itself", "write a recursion in a Python or Stan simulator")
             if any(later.name == name for later in entries):
                 raise entry.where.error(f"`{name}` is used before it is defined", "entries run from top to bottom")
             fix = suggest(name, [*defined, *data.values], "add it to `data`, or define it in an earlier entry")

@@ -15,7 +15,7 @@ from typing import Any
 from sbccli.errors import ToolchainError
 from sbccli.experiment.files import SourceFile, read_file, shown_path
 from sbccli.experiment.spec import StanSource
-from sbccli.stan.declarations import declarations
+from sbccli.stan.declarations import declarations, explained
 from sbccli.stan.process import Finished, run_process
 from sbccli.stan.program import Interface, Program
 from sbccli.stan.toolchain import Say, Toolchain, cache_folder, locked
@@ -57,6 +57,7 @@ def compile_program(source: StanSource, toolchain: Toolchain, say: Say, *, optim
         folder / f"model_{level}",
         level,
         declarations(formatted),
+        tuple(explained(formatted)),
     )
 
 

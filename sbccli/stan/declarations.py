@@ -1,10 +1,11 @@
 """The declarations of a Stan program, with the sizes and bounds that `stanc --info` leaves out."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 _BLOCK = re.compile(r"^([a-z ]+) \{\n(.*?)^\}", re.MULTILINE | re.DOTALL)
+_REPLICATE = r"_?(rep|pred|sim|tilde|new|ppc|replicated?)"
 _TYPES = (
     "int|real|complex|(?:complex_)?(?:row_)?vector|(?:complex_)?matrix|simplex|(?:positive_)?ordered|unit_vector|"
     "sum_to_zero_(?:vector|matrix)|(?:corr|cov|row_stochastic|column_stochastic)_matrix|cholesky_factor_co(?:rr|v)|tuple"
@@ -44,6 +45,24 @@ def declarations(formatted: str) -> dict[str, Declared]:
                 declared = Declared(block, match["type"], (*outer, *inner), bounds.get("lower"), bounds.get("upper"))
                 found[name.partition("=")[0].strip()] = declared
     return found
+
+
+def explained(formatted: str) -> list[str]:
+    """What stands on the left of each `~`, or before the bar of a density, without its indices."""
+    code = "\n".join(blocks(formatted).get(block, "") for block in ("transformed parameters", "model"))
+    lefts = re.findall(r"^\s*(.*?) ~ ", code, re.MULTILINE) + re.findall(r"_l(?:u?p[dm]f|c?cdf)\(([^|;]*)\|", code)
+    return [re.sub(r"\[.*\]", "", left).strip() for left in lefts]
+
+
+def replicates(declared: Mapping[str, Declared]) -> dict[str, str]:
+    """For each data variable that seems to have one, the generated quantity that replicates it."""
+    generated = {name: found for name, found in declared.items() if found.block == "generated quantities"}
+    return {
+        outcome: name
+        for outcome, data in declared.items()
+        for name in reversed(generated)
+        if data.block == "data" and re.fullmatch(outcome + _REPLICATE, name) and generated[name].sizes == data.sizes
+    }
 
 
 def split_at_commas(text: str) -> Iterator[str]:

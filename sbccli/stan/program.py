@@ -74,6 +74,8 @@ class Program:
     executable: Path
     optimisation: str
     declarations: dict[str, Declared]
+    explained: tuple[str, ...] = ()
+    """What its sampling statements are about."""
 
     @property
     def name(self) -> str:

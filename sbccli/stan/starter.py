@@ -13,9 +13,8 @@ import numpy as np
 
 from sbccli.experiment.data import Data
 from sbccli.experiment.document import TO_FILL_IN as TODO
-from sbccli.stan.declarations import Declared, blocks, declarations
+from sbccli.stan.declarations import Declared, blocks, declarations, explained, replicates
 
-_REPLICATE = r"_?(rep|pred|sim|tilde|new|ppc|replicated?)"
 _EXAMPLES = {
     "simplex": "dirichlet(rep_vector(1, {size}))",
     "corr_matrix": "lkj_corr(2)",
@@ -40,31 +39,25 @@ class Starter:
     def of_block(self, block: str) -> dict[str, Declared]:
         return {name: found for name, found in self.declared.items() if found.block == block}
 
-    @property
+    @cached_property
     def outcomes(self) -> list[str]:
-        """The data on the left of a `~`, or before the bar of a density, directly or by way of transformed data."""
-        text, data = blocks(self.formatted), self.of_block("data")
-        code = "\n".join(text.get(block, "") for block in ("transformed parameters", "model"))
-        lefts = re.findall(r"^\s*(.*?) ~ ", code, re.MULTILINE) + re.findall(r"_l(?:u?p[dm]f|c?cdf)\(([^|]*)\|", code)
-        names = {name for left in lefts for name in re.findall(r"\w+", re.sub(r"\[.*\]", "", left))}
+        """The data that the model samples, directly or by way of transformed data, or that it replicates."""
+        data, transformed = self.of_block("data"), blocks(self.formatted).get("transformed data", "")
+        names = {name for left in explained(self.formatted) for name in re.findall(r"\w+", left)}
         for name in names & self.of_block("transformed data").keys():
-            for right in re.findall(rf"\b{name}(?:\[.*?\])? = ([^;]*);", text["transformed data"]):
+            for right in re.findall(rf"\b{name}(?:\[.*?\])? = ([^;]*);", transformed):
                 names |= {word for word in re.findall(r"\w+", right) if word in data and data[word].sizes}
-        return [name for name in data if name in names]
+        if self.is_censored:
+            tested = " ".join(re.findall(r"\bif \((.*)\)", blocks(self.formatted).get("model", "")))
+            names |= {name for name in re.findall(r"(\w+)\[", tested) if name in data and data[name].type == "int"}
+        return [name for name in data if name in names or name in replicates(self.declared)]
 
     @property
-    def replicates(self) -> dict[str, str]:
-        generated = self.of_block("generated quantities")
-        return {
-            outcome: name
-            for outcome in self.outcomes
-            for name in reversed(generated)
-            if re.fullmatch(outcome + _REPLICATE, name, re.IGNORECASE)
-            and generated[name].sizes == self.of_block("data")[outcome].sizes
-        }
+    def is_censored(self) -> bool:
+        return bool(re.search(r"_lc?cdf\(", blocks(self.formatted).get("model", "")))
 
     def text(self) -> str:
-        is_posterior = self.data_file and self.outcomes and self.replicates.keys() == set(self.outcomes)
+        is_posterior = self.data_file and self.outcomes and replicates(self.declared).keys() == set(self.outcomes)
         return "\n".join([*(self._posterior() if is_posterior else self._prior()), ""])
 
     def _data(self, simulated: list[str]) -> Iterator[str]:
@@ -98,7 +91,7 @@ class Starter:
         yield from [
             "simulator:",
             "  replicate:",
-            *(f"    {name}: {replicate}" for name, replicate in self.replicates.items()),
+            *(f"    {name}: {replicate}" for name, replicate in replicates(self.declared).items()),
         ]
         yield "# Stacking suits independent rows. For a series, an ODE or a GP, give `model` and `as` instead."
         yield from ["pool:", "  stack:" + f" {TODO}" * (not stack)]
@@ -111,11 +104,16 @@ class Starter:
             name for name, found in declared.items() if found.sizes and name not in (*outcomes, *self.data.values)
         ]
         yield f"# Is this model calibrated under its own prior? Replace each {TODO}, then `sbc check` and `sbc run` it."
+        if observed := [name for name in outcomes if name in self.data.values]:
+            yield f"# This ignores the observed {', '.join(observed)}: not every outcome has a replicate such as y_rep."
+            yield "# To check the fit to them instead, add `mode: posterior` and `pool: {stack: {N: [each column]}}`."
         yield f"model: {_quoted(self.model)}"
         yield from self._data([*outcomes, *covariates])
         yield "# Write what the model is meant to say, without copying it: a slip in either will then show."
         yield "# Distributions have Stan's names. `@` is the matrix product, and indices start at 1."
-        yield "# For a recursion or an ODE, write `simulator: {python: simulator.py}` instead."
+        yield "# Truncate as in normal(0, 1, lower=-1, upper=1), and mix as in mixture(weights, first, second)."
+        yield "# For a recursion or an ODE, write `simulator: {python: simulator.py}` instead, and define there"
+        yield "# prior(rng, data) and likelihood(rng, params, data), which each return a dict."
         yield "simulator:"
         if covariates:
             yield "  covariates:  # Drawn anew for each simulation. Move to `data` any that are fixed."
@@ -124,9 +122,12 @@ class Starter:
         yield from (
             f"    {line}" for name, found in self.of_block("parameters").items() for line in _entry(name, found)
         )
-        for name in self.of_block("transformed parameters"):
-            yield f"    # {name}: ...  # Optional: a transformed parameter is checked too if you define it."
+        generated = {name: found for name, found in self.of_block("generated quantities").items() if not found.sizes}
+        for name in (name for name in self.of_block("transformed parameters") | generated if name != "log_lik"):
+            yield f"    # {name}: ...  # Optional: it is checked too if you define it."
         yield "  likelihood:"
+        if self.is_censored:
+            yield "    # For censoring, draw `latent[N]` first; then time: fmin(latent, limit), event: latent <= limit."
         yield from (f"    {line}" for name in outcomes for line in _entry(name, declared[name], is_outcome=True))
         if not outcomes:
             yield f"    {TODO}: {TODO}  # The data that the model explains. Take them out of the sections above."

@@ -153,9 +153,9 @@ def test_the_simulated_design_agrees_with_the_closed_form(project):
     assert table.width.tolist() == pytest.approx(formula.width.tolist(), rel=0.015)
     assert table.posterior_sd.tolist() == pytest.approx(formula.posterior_sd.tolist(), rel=0.01)
     assert table.resolved.tolist() == pytest.approx(formula.resolved.tolist(), abs=0.02)
-    # The prior's variance comes from 400 truths, so it is off by about 7%.
-    assert (1 - table.contraction).tolist() == pytest.approx((1 - formula.contraction).tolist(), rel=0.25)
-    assert table.eig.tolist() == pytest.approx(formula.eig.tolist(), abs=0.125)
+    # The prior's variance comes from 10,000 draws, so it is off by about 1.4%.
+    assert (1 - table.contraction).tolist() == pytest.approx((1 - formula.contraction).tolist(), rel=0.05)
+    assert table.eig.tolist() == pytest.approx(formula.eig.tolist(), abs=0.03)
     for value in ("evoi", "evpi"):
         assert run.table("decision")[value].tolist() == pytest.approx(decision[value].tolist(), abs=0.07)
     for found in (exact, run):

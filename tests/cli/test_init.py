@@ -18,6 +18,7 @@ data {
   vector<lower=0>[N] time;
   vector<lower=0>[N] size;
   array[N] int<lower=1, upper=3> grade;
+  array[N] int<lower=0, upper=1> event;
 }
 transformed data { vector[N] log_size = log(size); }
 parameters {
@@ -25,7 +26,10 @@ parameters {
 }
 model {
   beta ~ normal(0, 1);
-  for (n in 1:N) target += weibull_lpdf(time[n] | shape, exp(X[n] * beta));
+  for (n in 1:N) {
+    if (event[n]) target += weibull_lpdf(time[n] | shape, exp(X[n] * beta));
+    else target += weibull_lccdf(time[n] | shape, exp(X[n] * beta));
+  }
   log_size ~ normal(rho, 1);
   grade ~ ordered_logistic(X * beta, cuts);
 }
@@ -40,7 +44,7 @@ def test_every_declaration_finds_its_section(project):
     assert {section: list(entries) for section, entries in written["simulator"].items()} == {
         "covariates": ["X[N, K]"],
         "prior": ["beta[K]", "shape", "rho", "cuts_unsorted[2]", "cuts", "Omega[K, K]"],
-        "likelihood": ["time[N]", "size[N]", "grade[N]"],
+        "likelihood": ["time[N]", "size[N]", "grade[N]", "event[N]"],
     }
     unfilled = project.sbc("run", "new/e.yaml")
     assert unfilled.code == 2 and "e.yaml:5: data.N: this is still TODO, as are `K`, `X[N, K]`" in unfilled.text
@@ -53,7 +57,7 @@ def test_a_model_with_replicates_and_data_gets_a_posterior_experiment(project):
     text = (project.folder / "predictive.yaml").read_text()
     assert text.count("TODO") == 1
     ((_, arm),) = project.plan(text.replace("TODO", "0")).record.arms()
-    assert arm.premises["pooling"] == "verified" and arm.simulated_data == ["N", "x", "y"]
+    assert arm.premises["pooling"] == "verified" and arm.simulated_data == ["y"]
 
 
 @pytest.mark.parametrize("name", examples())

@@ -180,3 +180,22 @@ def test_check_command_fits_nothing_and_warns(project):
     run = project.sbc("check", CASES / "scale_for_rate.yaml")
     assert run.code == 0 and "Warning: the simulator and scale_for_rate.stan have different densities" in run.text
     assert [path.name for path in project.folder.iterdir()] == ["scratch"]
+
+
+@pytest.mark.parametrize(("power", "result"), [(2, "skipped"), (1, "differs")])
+def test_a_python_log_lik_is_compared_without_the_prior(project, power, result):
+    log_lik = f"-np.sum(np.abs((data['y'] - params['mu']) / params['sigma']) ** {power}) / 2"
+    project.write("s.py", PYTHON_SIMULATOR + f"def log_lik(params, data): return {log_lik}")
+    ((_, arm),) = project.plan(SWITCHBOARD + "simulator: {python: s.py}").record.arms()
+    assert arm.density_check == result and ("likelihoods agree" in arm.density_note) == (power == 2)
+
+
+@pytest.mark.parametrize(
+    ("prior", "result"), [("std_normal()", "agrees"), ("normal(0, 2)", "differs"), ("normal([0, 0, 1], 1)", "skipped")]
+)
+def test_sorted_draws_of_one_distribution_keep_their_density(project, prior, result):
+    data = "{N: 2, J: 3, group: [1, 3], x: [0, 1], standardise: 0, row_effects: 0, prior_sd: 1}"
+    entries = f"{{beta: 'normal(0, 1)', tau: 'lognormal(-1, 0.3)', 'u[J]': '{prior}', z: sort_asc(u)}}"
+    simulator = f"{{prior: {entries}, likelihood: {{y: 'normal(tau * z[group] + beta * x, 1)'}}}}"
+    ((_, arm),) = project.plan(f"model: {MODELS / 'grouped.stan'}\ndata: {data}\nsimulator: {simulator}").record.arms()
+    assert arm.density_check == result

@@ -63,11 +63,11 @@ def test_what_refits_and_what_does_not(project):
     refitted = project.run(NORMAL, "--set", "fit.adapt_delta=0.9").table("pit")
     assert refitted.truth.equals(pit.truth) and not (refitted["mean"] == pit["mean"]).any()
     for setting in ("seed=5", "data.N=6", "simulator.prior.sigma=lognormal(0, 0.2)", "accept=y[1] > 0"):
-        assert "Fitting 30 datasets" in project.run(NORMAL, "--set", setting).text
+        assert "Fitting: 30 to go" in project.run(NORMAL, "--set", setting).text
 
     back = project.run(NORMAL)
     assert "Fitting" not in back.text and back.table("pit").equals(pit)
-    assert "Fitting 30 datasets" in project.run(NORMAL, "--fresh").text and stored_fits(project) == 30
+    assert "Fitting: 30 to go" in project.run(NORMAL, "--fresh").text and stored_fits(project) == 30
 
 
 def test_a_failed_run_is_not_refitted_for_its_diagnosis_either(project):
@@ -81,7 +81,7 @@ def test_an_imported_module_is_fingerprinted_and_copied(project):
     first = project.run(WITH_PYTHON)
     assert project.run(first.folder / "inputs" / "experiment.yaml", out="copy").pit_bytes == first.pit_bytes
     project.write("parts/scales.py", "SCALE = 0.30001")
-    assert "Fitting 30 datasets" in project.run(WITH_PYTHON).text
+    assert "Fitting: 30 to go" in project.run(WITH_PYTHON).text
     assert not list(project.folder.rglob("__pycache__"))
 
 
@@ -92,7 +92,7 @@ def test_so_is_one_that_only_log_lik_imports(project):
     for sign in ("+1", "-1"):
         project.write("late.py", f"SIGN = {sign}")
         run = project.run(WITH_PYTHON)
-        assert "Fitting 30 datasets" in run.text and sign in next(run.folder.rglob("late.py")).read_text()
+        assert "Fitting: 30 to go" in run.text and sign in next(run.folder.rglob("late.py")).read_text()
 
 
 def test_too_short_a_timeout_leaves_no_trace_after_the_resume(project):
@@ -142,7 +142,7 @@ def test_a_lost_or_stuck_worker_costs_its_own_simulation_until_the_resume(projec
     assert not project.processes() and not list(project.scratch.iterdir())
     project.write("calm", "")
     resumed = project.run(WITH_PYTHON, *arguments)
-    assert f"Fitting {len(victims)} dataset" in resumed.text and resumed.pit_bytes == clean.pit_bytes
+    assert f"Fitting: {len(victims)} to go" in resumed.text and resumed.pit_bytes == clean.pit_bytes
 
 
 def test_a_stan_process_that_is_killed_from_outside_changes_nothing(project):

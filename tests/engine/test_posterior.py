@@ -332,7 +332,7 @@ def test_a_second_measurement_of_an_ode(project):
 
 def test_an_outcome_that_the_model_does_not_read_stays_out_of_the_log_likelihood(project):
     simulator = LIKELIHOOD.replace("}}", ", 'w[N]': 'normal(beta, 0.1)'}}")
-    run = project.run(GROUPED + simulator + STACK + WITH_LOG_LIK, "--set", "data.w=[0, 0, 0, 0, 0, 0]")
+    run = project.run(GROUPED.replace("  J: 3", "  J: 3\n  w: [0, 0, 0, 0, 0, 0]") + simulator + STACK + WITH_LOG_LIK)
     assert run.code == 0 and run.json["arms"][0]["joint_log_lik"]["source"] == "model" and "Warning" not in run.text
 
 
@@ -351,3 +351,11 @@ def test_a_supplier_that_two_solves_give_must_be_told_apart(project):
     with pytest.raises(InputError, match="several solves give `exact`"):
         project.plan(text + "truth_from: exact")
     assert {arm.truth_from for _, arm in project.plan(text + "truth_from: b/exact").record.arms()} == {"b/exact"}
+
+
+def test_an_outcome_that_is_only_copied_is_refused(project):
+    text = (ROOT / "experiments" / "posterior_lotka_volterra.yaml").read_text().replace("..", str(ROOT))
+    with pytest.raises(InputError, match="add `lynx: lynx_rep` under `replicate`"):
+        project.plan(
+            text, "simulator.replicate.lynx=null", f"data=[{ROOT / 'experiments/data/lynx_hare.csv'}, {{T: 21}}]"
+        )

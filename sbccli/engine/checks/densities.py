@@ -3,18 +3,22 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from sbccli.engine.checks.model import Bench, SlowProbeError
+from sbccli.engine.checks.probes import Probes
 from sbccli.engine.datasets import Dataset
-from sbccli.errors import listing
-from sbccli.simulators.base import Density, FitView
+from sbccli.engine.seeds import stream
+from sbccli.errors import InputError, listing
+from sbccli.simulators.base import Density, FitView, NoDensityError
 from sbccli.stan.program import StanError
-from sbccli.values import Values
+from sbccli.values import Values, is_plain
 
 RELATIVE_TOLERANCE = 1e-8
 MOST_PARAMETERS_TRIED = 40
+TRUTHS_COMPARED = 4
 
 
 @dataclass(frozen=True)
@@ -41,22 +45,47 @@ class _Gap:
         return abs(self.value) > self.tolerance
 
 
+def _gap(bench: Bench, density: Density, view: FitView, dataset: Dataset, point: Values) -> _Gap:
+    received = {name: dataset.values[name] for name in view.received}
+    ours = float(density(received, {name: value[None] for name, value in point.items()})[0])
+    try:
+        with bench.session(dataset) as session:
+            theirs = session.log_density(point)
+    except StanError:
+        if ours > -math.inf:
+            raise
+        theirs = -math.inf
+    size = max((abs(term) for term in (ours, theirs) if math.isfinite(term)), default=0.0)
+    return _Gap(theirs - ours, RELATIVE_TOLERANCE * max(100.0, size))
+
+
+def compare_likelihoods(bench: Bench, probes: Probes, view: FitView, why_no_prior: str) -> Comparison:
+    """Between two datasets from one truth, the priors cancel."""
+    simulator, datasets = probes.source.simulator, probes.first(TRUTHS_COMPARED)
+    points = [{name: dataset.values[name] for name in view.reported} for dataset in datasets]
+    if not all(map(is_plain, points[0].values())):
+        return Comparison("skipped", why_no_prior)
+    try:
+        density, rng = simulator.log_likelihood(view), stream(probes.source.seed, "check")
+        params = simulator.prior(rng)
+        first, second = (Dataset(params | simulator.likelihood(rng, params)) for _ in range(2))
+        gaps = [
+            _gap(bench, density, view, first, point).minus(_gap(bench, density, view, second, point))
+            for point in points
+        ]
+    except (NoDensityError, InputError, StanError, ValueError):
+        return Comparison("skipped", why_no_prior)
+    changes = [gap.minus(gaps[0]) for gap in gaps[1:]]
+    if any(change.is_not_zero and math.isfinite(change.value) for change in changes):
+        return Comparison("differs", f"the simulator and {bench.program.name} have different likelihoods")
+    is_compared = any(math.isfinite(change.value) for change in changes)
+    return Comparison("skipped", why_no_prior + "; the likelihoods agree" * is_compared)
+
+
 def compare_densities(
     bench: Bench, density: Density, view: FitView, datasets: Sequence[Dataset], flat: Sequence[str]
 ) -> Comparison:
-    def gap(dataset: Dataset, point: Values) -> _Gap:
-        received = {name: dataset.values[name] for name in view.received}
-        ours = float(density(received, {name: value[None] for name, value in point.items()})[0])
-        try:
-            with bench.session(dataset) as session:
-                theirs = session.log_density(point)
-        except StanError:
-            if ours > -math.inf:
-                raise
-            theirs = -math.inf
-        size = max((abs(term) for term in (ours, theirs) if math.isfinite(term)), default=0.0)
-        return _Gap(theirs - ours, RELATIVE_TOLERANCE * max(100.0, size))
-
+    gap = partial(_gap, bench, density, view)
     base = datasets[0]
     alike = [
         other

@@ -3,12 +3,16 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+import numpy as np
+
 from sbccli.engine.base_fits import truth_in
 from sbccli.engine.pooling import Pool
 from sbccli.engine.replicates import Replicate, ReplicateSource
 from sbccli.engine.seeds import stream
 from sbccli.errors import InputError, SimulationError, listing, nearest, suggest
 from sbccli.experiment.spec import PoolSpec, Scenario
+from sbccli.stan.declarations import replicates
+from sbccli.stan.program import Program
 from sbccli.values import Values, describe_shape, is_plain, leaves, same_value
 
 REPLICATES, MOST_TRIES = 3, 12
@@ -82,6 +86,20 @@ def _check_reaches_data(replicate: Replicate, source: ReplicateSource, scenario:
             raise source.pool.spec.where.error(
                 f"the fresh `{name}` is not an array of the shape that it has in the fit to the observed data",
                 f"in a YAML simulator, the size goes on the left, as in `{name}[J]:`",
+            )
+
+
+def check_outcomes_are_redrawn(model: Program, scenario: Scenario, replicate: Replicate) -> None:
+    """An outcome that is copied like a covariate counts twice, and the pooling guard cannot tell."""
+    pool, spec = scenario.pool, scenario.simulator
+    assert pool
+    copied = {*pool.stacked, *pool.renamed.values()} if not pool.replaces else model.interface.inputs.keys()
+    offered = replicates(model.declarations) if spec.replicate else {}
+    for name in (name for name in model.interface.inputs if name in copied and name not in replicate.data):
+        if name in offered or (name in model.explained and np.ndim(scenario.data.values.get(name, 0))):
+            raise spec.where.error(
+                f"{model.name} treats `{name}` as an outcome, but each replicate would only repeat the observed one",
+                f"add `{name}: {offered[name]}` under `replicate`" if name in offered else "simulate it too",
             )
 
 

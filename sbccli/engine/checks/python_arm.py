@@ -106,7 +106,7 @@ def check_python_arm(shop: Workshop, scenario: Scenario, arm: Arm, checked: Chec
                 effort="",
                 draws=arm.fit.draws,
                 optimisation="",
-                simulated_data=given,
+                simulated_data=list(checked.replicates[0].data) if checked.replicates else given,
                 fixed_data=[name for name in (*fixed, *labels) if name in trial.reads],
                 warnings=warnings,
                 quantities=found.scored(experiment),

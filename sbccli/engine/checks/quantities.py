@@ -68,7 +68,10 @@ def _derived_truths(
     truths, faults = {}, {}
     for name, expression in experiment.derived.items():
         if name in scope or name in taken:
-            raise expression.where.error(f"the model or the data already has a `{name}`", "choose another name")
+            raise expression.where.error(
+                f"the model or the data already has a `{name}`",
+                "choose another name; to score a generated quantity, define it in the simulator",
+            )
         read = next((read for read in expression.names if read not in scope), None)
         if read is None:
             scope[name] = expression.evaluate(scope)
@@ -112,7 +115,12 @@ def check_selection(experiment: Experiment, catalogues: Sequence[Catalogue]) -> 
         raise experiment.places["quantities"].error(
             f"`{pattern}` "
             + ("is data, or only one of the simulator and the model defines it" if one_sided else "matches nothing"),
-            suggest(pattern, [] if one_sided else [*names, *candidates[:2000]], f"choose from {listing(names, 20)}"),
+            suggest(
+                pattern,
+                [] if one_sided else [*names, *candidates[:2000]],
+                f"choose from {listing(names, 20)}"
+                + "; to score a generated quantity, define it in the simulator too" * one_sided,
+            ),
         )
     for pattern in unmatched(selection.exclude, [*candidates, *others, JOINT_LOG_LIK]):
         known = [*names, *map(variable_of, others), JOINT_LOG_LIK]

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sbccli.engine.checks.arm import FIT_REVISION, CheckedArm, simulators_log_lik
-from sbccli.engine.checks.densities import Comparison, compare_densities
+from sbccli.engine.checks.densities import TRUTHS_COMPARED, Comparison, compare_densities, compare_likelihoods
 from sbccli.engine.checks.groups import fresh_axes, groups_premise
 from sbccli.engine.checks.model import DATASETS_TO_START, Bench, check_truths, example_output
-from sbccli.engine.checks.pool import check_pool_grows, check_pool_uses_both
+from sbccli.engine.checks.pool import check_outcomes_are_redrawn, check_pool_grows, check_pool_uses_both
 from sbccli.engine.checks.pooling_guard import PoolingGuard
 from sbccli.engine.checks.posterior_source import named_variables
 from sbccli.engine.checks.premises import check_accept, check_truths_move, flat_prior_premise
@@ -34,8 +34,6 @@ from sbccli.fitters.nuts import stan_fitter
 from sbccli.simulators.base import FitView, NoDensityError
 from sbccli.stan.program import Program
 
-TRUTHS_COMPARED = 4
-
 
 def check_stan_arm(
     shop: Workshop, scenario: Scenario, arm: Arm, checked: CheckedSource, context: str, optimise: bool
@@ -52,8 +50,10 @@ def check_stan_arm(
         params, observations = next(halves(source))
         warnings = check_wiring(scenario, arm, program, params, observations)
         check_accept(experiment, source.data, params, observations, interface.inputs)
-    elif not source.pool.spec.replaces:
-        premises, comparison = _guards(shop, scenario, arm, model, bench, source, checked.replicates)
+    else:
+        check_outcomes_are_redrawn(model, scenario, checked.replicates[0])
+        if not source.pool.spec.replaces:
+            premises, comparison = _guards(shop, scenario, arm, model, bench, source, checked.replicates)
 
     dataset, output = example_output(bench, probes.first(DATASETS_TO_START), warnings, "the simulator")
     simulated = dataset.values
@@ -105,6 +105,7 @@ def check_stan_arm(
             *sorted(reported & interface.generated.keys() if scenario.pool else ()),
         ),
     )
+    redrawn = checked.replicates[0].data if checked.replicates else simulated
     record = ArmRecord(
         name=arm.name,
         fingerprint=job.fingerprint,
@@ -113,8 +114,8 @@ def check_stan_arm(
         effort=arm.fit.effort,
         draws=arm.fit.draws,
         optimisation=program.optimisation,
-        simulated_data=[name for name in interface.inputs if name in simulated],
-        fixed_data=[name for name in interface.inputs if name not in simulated],
+        simulated_data=[name for name in model.interface.inputs if name in redrawn],
+        fixed_data=[name for name in model.interface.inputs if name not in redrawn],
         warnings=warnings,
         quantities=found.scored(experiment),
         log_lik_source=log_lik_source,
@@ -172,7 +173,8 @@ def _compare(experiment: Experiment, bench: Bench, view: FitView, probes: Probes
     try:
         density = probes.source.simulator.log_joint(drawn)
     except NoDensityError as error:
-        return Comparison("skipped", str(error))
+        has_point = moved and view.parameters <= view.reported and not bench.program.interface.has_solver
+        return compare_likelihoods(bench, probes, drawn, str(error)) if has_point else Comparison("skipped", str(error))
     if not moved:
         return Comparison("skipped", "the model has no parameters")
     datasets = probes.first(TRUTHS_COMPARED)
