@@ -8,7 +8,7 @@ from timeit import timeit
 
 import pandas as pd
 
-from benchmarks.harness import SBC, experiment, measure, run_command
+from benchmarks.harness import ROOT, SBC, experiment, measure, run_command
 from sbccli.engine.plan import prepare
 from sbccli.experiment.load import load_experiment
 
@@ -46,11 +46,21 @@ def simulator_share(case: str, out: Path) -> float:
     return 100 * ours / (ours + pd.read_csv(out / "fits.csv").seconds.mean())
 
 
+def other_commands(out: Path) -> None:
+    planted = [*SBC, "run", experiment("planted"), "--out", out, "--fresh", "--no-plots"]
+    row("`planted`: 20,000 fits by Python functions, no plots", median_seconds(planted, 3), "s", 20)
+    row("`sbc widen` on that run, no plots", median_seconds([*SBC, "widen", out, "--no-plots"], 3), "s", 5)
+    for command, file, limit in (("design", "media_mix_design.yaml", 2), ("ensemble", "roi_ensemble.yaml", 5)):
+        whole = [*SBC, command, ROOT / "experiments" / file, "--out", out / command]
+        row(f"`sbc {command}` on `{file}`, with plots", median_seconds(whole, 3), "s", limit)
+
+
 def main() -> None:
     print("| Job | Measured | Limit |\n|---|---|---|", flush=True)
     row("`sbc --help`", median_seconds([*SBC, "--help"], 9), "s", 0.3)
     with TemporaryDirectory() as folder:
-        out = Path(folder)
+        out = Path(folder, "runs")
+        other_commands(Path(folder, "planted"))
         for case in ("schools", "regression", "glmm", "gp"):
             row(f"YAML simulator and log-likelihood, `{case}`", simulator_share(case, out), "%", 10)
 

@@ -14,8 +14,6 @@ from sbccli.expressions.syntax import Index, names_in, walk
 from sbccli.stan.program import StanError
 from sbccli.values import Values, describe_shape, leaves
 
-Shapes = dict[str, tuple[int, ...]]
-
 
 def check_labels(pool: Pool, replicate: Replicate) -> None:
     observed, moved = pool.data.values, pool.moved(replicate.data)

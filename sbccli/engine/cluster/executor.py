@@ -61,12 +61,13 @@ class Cluster:
             self.client: Any = Client(self.address, timeout=SECONDS_TO_CONNECT, set_as_default=False, name=self.name)
         except (ValueError, TypeError, RuntimeError) as error:
             raise InputError(
-                f"--scheduler: cannot use `{self.address}`: {error}\nFix: write it as in tcp://host:8786"
+                f"--scheduler: cannot use `{self.address}`: {error}\n"
+                "Fix: write tcp://host:8786, or tls://host:8786 with a client certificate in Dask's settings"
             ) from None
         except OSError as error:
             raise ToolchainError(
                 f"no Dask scheduler answers at {self.address}: {error.__cause__ or error}\n"
-                "Fix: check the address, that it runs, and any TLS settings; or leave out --scheduler"
+                "Fix: check the address, that it runs, and any TLS settings and files; or leave out --scheduler"
             ) from None
         self.last_answer, self.has_site = time.monotonic(), False
         threading.Thread(target=self._watch, daemon=True).start()
