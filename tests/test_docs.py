@@ -53,7 +53,7 @@ def test_every_name_is_documented(page, names):
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / file if file else page
             assert target.is_file()
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []

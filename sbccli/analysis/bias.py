@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 
 import numpy as np
 from scipy import special
@@ -39,19 +40,22 @@ class Bias:
     errors: Array = field(kw_only=True, repr=False)
     is_clear: bool = field(default=False, kw_only=True)
 
+    @property
+    def is_judged(self) -> bool:
+        """Not from one simulation, nor from a fit that gives only a rank."""
+        return math.isfinite(self.bias_se)
 
-def clear_beyond(count: int, alpha: float) -> float:
+
+def clear_beyond(count: int, alpha: float, n: float = math.inf) -> float:
     """In standard errors. Among hundreds of estimates, some would be three off by chance."""
-    return max(STANDARD_ERRORS, float(-special.ndtri(alpha / 2 / max(1, count))))
+    return float(-special.stdtrit(n - 1, min(special.ndtr(-STANDARD_ERRORS), alpha / 2 / max(1, count))))
 
 
 def biases(assessment: Assessment) -> list[Bias]:
-    found = []
-    for health in assessment.health:
-        tested = {row.quantity for row in assessment.tested_in(health)}
-        found += [_bias(health.results, cell) for cell in health.results.cells if cell in tested]
-    limit = clear_beyond(len(found), assessment.record.alpha)
-    return [replace(one, is_clear=bool(abs(one.bias) > limit * one.bias_se)) for one in found]
+    arms = [health.results for health in assessment.health]
+    found = [_bias(results, cell) for results in arms for cell in results.cells if results.is_estimated(cell)]
+    limit = cache(partial(clear_beyond, len(found), assessment.record.alpha))
+    return [replace(one, is_clear=bool(abs(one.bias) > limit(one.n) * one.bias_se)) for one in found]
 
 
 def _bias(results: ArmResults, cell: str) -> Bias:
@@ -62,7 +66,7 @@ def _bias(results: ArmResults, cell: str) -> Bias:
         return float(values.std(ddof=1)) / math.sqrt(n) if n > 1 else NAN
 
     with np.errstate(all="ignore"):
-        errors = series.mean - series.truth
+        errors = np.where(series.is_tied, 0, series.mean - series.truth)
         truth, bias = float(series.truth.mean()), float(errors.mean())
         # A share of a mean truth that could as well be zero says nothing.
         relative = bias / truth if abs(truth) > STANDARD_ERRORS * standard_error(series.truth) else NAN

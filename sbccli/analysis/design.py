@@ -72,6 +72,7 @@ class Design:
     resolutions: list[Resolution] = field(default_factory=list)
     variants: list[Variant] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 def gap_of(gaps: Mapping[str, float], cell: str) -> float:

@@ -1,7 +1,7 @@
 """`sbc design` with `linear`: the closed form."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -101,7 +101,10 @@ def _add(design: Design, scenario: Scenario, linear: LinearSpec, given: dict[str
             "give it a row for each observation and a column for each coefficient",
         )
     rows, columns = matrix.shape
-    names = [str(name) for name in given.get("names", [f"beta[{at + 1}]" for at in range(columns)])]
+    named = given.get("names", [f"beta[{at + 1}]" for at in range(columns)])
+    if isinstance(named, str) or not isinstance(named, Iterable):
+        raise where.error(f"`names` is {named!r}", "give a list, with a name for each column")
+    names = list(map(str, named))
     if not len(names) == len(set(names)) == columns:
         raise where.error(f"`matrix` has {columns} columns, but there are {len(set(names))} different `names`")
     prior_mean, prior_sd = (_numbers(given, key, where, columns, "columns") for key in ("prior_mean", "prior_sd"))

@@ -25,13 +25,15 @@ from sbccli.engine.plan import Plan
 from sbccli.engine.record import RunRecord
 from sbccli.engine.store import Store
 from sbccli.engine.worlds import WorldSource, draw_worlds
-from sbccli.errors import suggest
+from sbccli.errors import listing, suggest
 from sbccli.experiment.selection import JOINT_LOG_LIK
 from sbccli.expressions.expression import Expression
 from sbccli.stats.coverage import jeffreys_interval
-from sbccli.values import variable_of
+from sbccli.values import Array, variable_of
 
 PRIOR_WORLDS, PRIOR_NUMBERS = 10_000, 10_000_000
+# With heavier tails the variance of that many draws is off by over 2%, and so is each contraction.
+HIGHEST_KURTOSIS = 5
 
 
 def check_design(plan: Plan) -> None:
@@ -62,8 +64,10 @@ def design_by_simulation(store: Store, record: RunRecord) -> tuple[Design, Asses
     for health in assessment.health:
         scenario, arm = health.results.scenario, health.results.arm
         collector, own = collectors[scenario, arm.name], settings[scenario]
-        tested = {row.quantity for row in assessment.tested_in(health) if row.kind != "rank" and row.n > 1} - {
-            JOINT_LOG_LIK
+        measured = {
+            cell
+            for cell in filter(health.results.is_estimated, health.results.cells)
+            if cell != JOINT_LOG_LIK and arm.kind_of(cell) != "rank" and len(health.results.series(cell).sim) > 1
         }
         found = [
             _resolution(
@@ -76,12 +80,14 @@ def design_by_simulation(store: Store, record: RunRecord) -> tuple[Design, Asses
                 own.get("prior_sds", {}).get(cell),
             )
             for cell in health.results.cells
-            if cell in tested
+            if cell in measured
         ]
         design.resolutions += found
         count = float(np.nansum([resolution.resolved for resolution in found])) if own["gaps"] and found else NAN
         design.variants.append(Variant(scenario, count, NAN, NAN, arm.name))
-        if own["decision"] and own["decision"][0].keys() <= tested:
+        if own["decision"] and (lacking := own["decision"][0].keys() - measured):
+            design.notes.append(f"The decision is left out: {listing(sorted(lacking))} is constant or has no mean.")
+        elif own["decision"]:
             design.decisions.append(_decision(scenario, arm.name, collector, *own["decision"]))
     return design, assessment
 
@@ -95,6 +101,7 @@ def _resolution(
     total = variance + max(0, found.mean.var(ddof=1) - variance / draws)
     prior_sd = np.float64(known_sd or np.sqrt(total) if np.ptp(found.truth) > 0 else NAN)
     low, median, high = np.quantile(widths, [0.1, 0.5, 0.9]).tolist()
+    gain = np.mean(np.log(prior_sd / found.sd)) if found.sd.all() else NAN
     narrow = (widths < gap).sum()
     resolved, lower, upper = (NAN,) * 3 if math.isnan(gap) else (narrow / n, *jeffreys_interval(narrow, n))
     return Resolution(
@@ -102,7 +109,7 @@ def _resolution(
         arm,
         cell,
         *map(float, (prior_sd, np.sqrt(variance), median, 1 - variance / prior_sd**2, resolved)),
-        *map(float, (np.mean(np.log(prior_sd / found.sd)), gap, low, high, lower, upper)),
+        *map(float, (gain, gap, low, high, lower, upper)),
         restates_prior=bool(1 - variance / prior_sd**2 < LEAST_CONTRACTION),
         worlds={
             "sim": found.sim,
@@ -119,17 +126,26 @@ def _decision(
     found = {name: collector.of(name) for name in contrast}
     sims = functools.reduce(np.intersect1d, [intervals.sim for intervals in found.values()])
 
-    def value_of(field: str) -> tuple[float, float]:
-        """Of choosing by this field, over choosing blind; with its standard error."""
+    def margins(field: str) -> Array:
         gains = sum(
             weight * getattr(found[name], field)[np.isin(found[name].sim, sims)] for name, weight in contrast.items()
         )
-        margins = np.asarray(gains) - threshold
-        regrets = np.maximum(-margins if margins.mean() > 0 else margins, 0)
-        return float(regrets.mean()), float(regrets.std() / math.sqrt(len(regrets)))
+        return np.asarray(gains) - threshold
+
+    def value_of(field: str) -> tuple[float, float]:
+        """Of choosing by this field, over choosing blind. The truth scores it, so that noise earns nothing."""
+        true = margins("truth")
+        gains = true * ((margins(field) > 0).astype(int) - int(true.mean() > 0))
+        return float(gains.mean()), float(gains.std() / math.sqrt(len(gains)))
 
     (evoi, evoi_se), (evpi, evpi_se) = value_of("mean"), value_of("truth")
     return Decision(scenario, evoi, evpi, arm=arm, evoi_se=evoi_se, evpi_se=evpi_se)
+
+
+@np.errstate(all="ignore")
+def _sure_sd(draws: Array) -> float | None:
+    sd = float(draws.std(ddof=1))
+    return sd if np.mean(((draws - draws.mean()) / sd) ** 4) < HIGHEST_KURTOSIS else None
 
 
 def with_prior_sds(plan: Plan, executor: Executor) -> RunRecord:
@@ -156,9 +172,7 @@ def with_prior_sds(plan: Plan, executor: Executor) -> RunRecord:
                 count := min(PRIOR_WORLDS, PRIOR_NUMBERS // max(1, *(len(arm.quantities) for arm in record.arms)))
             ) > experiment.n_sims:
                 (worlds,) = draw_worlds((source,), count, executor)
-                sds[scenario.name] = {
-                    cell: float(np.concatenate(parts).std(ddof=1)) for cell, parts in worlds.cells.items()
-                }
+                sds[scenario.name] = {cell: _sure_sd(np.concatenate(parts)) for cell, parts in worlds.cells.items()}
     scenarios = [
         replace(one, design=one.design | {"prior_sds": sds.get(one.name, {})}) for one in plan.record.scenarios
     ]

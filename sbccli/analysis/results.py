@@ -64,6 +64,11 @@ class ArmResults:
         ranked = ~np.isnan(numbers[FIELDS.index("pit")]) & (True if among is None else among[self.sims])
         return Series(self.sims[ranked], *numbers[:, ranked])
 
+    def is_estimated(self, cell: str) -> bool:
+        """Not a constant. One that the data fix exactly counts, although no test can use its ranks."""
+        series = self.series(cell)
+        return len(series.sim) > 0 and (not series.is_tied.all() or series.truth.min() < series.truth.max())
+
 
 def collect(
     store: Store, record: RunRecord, scenario: ScenarioRecord, arm: ArmRecord, also: Reader | None = None

@@ -18,7 +18,8 @@ from sbccli.engine.inputs import snapshot
 from sbccli.engine.record import RunRecord
 from sbccli.engine.store import Store
 from sbccli.engine.worlds import draw_worlds
-from sbccli.errors import Exit
+from sbccli.errors import Exit, InputError
+from sbccli.experiment.files import shown_path
 from sbccli.experiment.load import load_experiment
 from sbccli.experiment.spec import Experiment
 from sbccli.experiment.user_code import imported_files
@@ -40,6 +41,13 @@ def answer(request: Request, executor: Executor, painter: Executor | None) -> Ex
     if not experiment.needs_fits:
         return _without_fits(request, experiment, executor, painter)
     plan = checked_plan(experiment)
+    if request.fresh:
+        with open_folder(request.folder) as store:
+            if store.note("run") is not None:
+                raise InputError(
+                    f"--fresh would delete the fits of the run in {shown_path(request.folder)}\n"
+                    "Fix: choose another --out, or start that run anew with `sbc run --fresh`"
+                )
     with open_folder(request.folder, fresh=request.fresh) as store:
         record = with_prior_sds(plan, executor) if request.command == "design" else plan.record
         if request.experiment != request.file and (earlier := store.record()):

@@ -17,7 +17,7 @@ from sbccli.engine.seeds import small_seed
 from sbccli.errors import InputError, SimulationError, listing
 from sbccli.experiment.files import SourceFile
 from sbccli.experiment.selection import JOINT_LOG_LIK
-from sbccli.experiment.user_code import require_unchanged
+from sbccli.experiment.user_code import blames_surroundings, require_unchanged
 from sbccli.fitters.base import WHOLE, Diagnostics, Fit, Fitter, Request, Status, joint_draws
 from sbccli.stats.predictives import Predictive
 from sbccli.stats.thinning import ess_margin
@@ -124,14 +124,13 @@ class Simulate:
         if task.purpose is Purpose.BASE and job.base:
             start = time.perf_counter()
             diagnostics, truths = job.base(task.sim)
-            seconds, is_timeout = time.perf_counter() - start, diagnostics.status is Status.TIMEOUT
-            return Outcome(
-                diagnostics, seconds, posterior=encode(truths) if truths else None, retry_on_resume=is_timeout
-            )
+            seconds, posterior = time.perf_counter() - start, encode(truths) if truths else None
+            return Outcome(diagnostics, seconds, posterior=posterior, retry_on_resume=_may_pass(diagnostics))
         try:
             dataset = dataset_for(job, task)
         except SimulationError as error:
-            return Outcome(Diagnostics(Status.FAILED, f"{SIMULATOR_FAILED}{error}"), seed=job.seed(task.sim))
+            failed = Diagnostics(Status.FAILED, f"{SIMULATOR_FAILED}{error}")
+            return Outcome(failed, seed=job.seed(task.sim), retry_on_resume=_may_pass(failed))
         if missing := sorted(job.simulated - dataset.values.keys()):
             raise InputError(
                 f"the simulator defines {listing(missing)} in some simulations but not in others\n"
@@ -147,8 +146,11 @@ class Simulate:
         seconds = time.perf_counter() - start
         diagnostics, posterior = kept_of(job, fit, dataset, request) if fit.posteriors else (fit.diagnostics, None)
         encoded = None if task.stored_dataset else encode(dataset.values)
-        is_timeout = diagnostics.status is Status.TIMEOUT
-        return Outcome(diagnostics, seconds, request.seed, encoded, dataset.attempts, posterior, is_timeout)
+        return Outcome(diagnostics, seconds, request.seed, encoded, dataset.attempts, posterior, _may_pass(diagnostics))
+
+
+def _may_pass(trouble: Diagnostics) -> bool:
+    return trouble.status is Status.TIMEOUT or blames_surroundings(trouble.message)
 
 
 def dataset_for(job: Job, task: Task) -> Dataset:

@@ -198,7 +198,7 @@ class DecisionSection(Section):
 
 class MeasurementSection(Section):
     contrast: dict[str, float] = Field(min_length=1, description="The weighted sum that is measured")
-    se: Positive
+    se: float = Field(gt=1e-100, lt=1e100)
 
 
 class DesignSection(Section):

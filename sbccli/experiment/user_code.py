@@ -1,6 +1,8 @@
 """Loading and calling the Python files that an experiment names."""
 
 import ast
+import builtins
+import re
 import signal
 import sys
 import sysconfig
@@ -23,6 +25,8 @@ from sbccli.experiment.spec import PythonFunction
 from sbccli.values import Value
 
 LONGEST_ALARM = 1e8
+script_folders: set[str] = set()
+"""The entries of `sys.path` that only `load_module` put there."""
 
 
 class UserCodeError(Exception):
@@ -58,6 +62,7 @@ def load_module(file: SourceFile) -> types.ModuleType:
         module = types.ModuleType(name)
         module.__file__ = str(file.path)
         sys.dont_write_bytecode = True
+        script_folders.update({str(file.path.parent)} - set(sys.path))
         sys.path.insert(0, str(file.path.parent))
         sys.modules[name] = module
         try:
@@ -92,6 +97,12 @@ def call(function: Callable[..., Any], file: SourceFile, *arguments: Any, **keyw
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file.path)]
         where = Location(file.shown, frames[-1].lineno if frames else None)
         raise UserCodeError(f"{where}: {type(error).__name__}: {error}") from error
+
+
+def blames_surroundings(message: str) -> bool:
+    """Whether `call` reported an error that may not recur on another day or machine, such as a missing file."""
+    raised = (getattr(builtins, name, Exception) for name in re.findall(r": (\w+Error):", message))
+    return any(issubclass(error, OSError | ImportError | MemoryError) for error in raised)
 
 
 def for_python(values: Mapping[str, Value]) -> dict[str, Any]:

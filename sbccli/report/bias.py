@@ -45,12 +45,13 @@ def bias_answer(assessment: Assessment) -> Answer:
     def name(found: Bias) -> str:
         return " / ".join([*label(found.scenario, found.arm), found.quantity])
 
-    headline = f"no clear bias in {counted(len(rows), 'estimate')} over {counted(record.n_sims, 'simulation')}"
+    judged = sum(found.is_judged for found in rows)
+    headline = f"no clear bias in {counted(judged, 'estimate')} over {counted(record.n_sims, 'simulation')}"
     if clear := [found for found in _largest_first(rows) if found.is_clear]:
         worst = next((found for found in clear if found.is_fixed), clear[0])
         truth = f"{'is' if worst.is_fixed else 'averages'} {number(worst.truth_mean)}"
         headline = (
-            f"{len(clear):,} of {counted(len(rows), 'estimate')} off; {name(worst)} averages "
+            f"{len(clear):,} of {counted(judged, 'estimate')} off; {name(worst)} averages "
             f"{number(worst.estimate_mean)} where the truth {truth}"
         )
     shown = rows if len(rows) <= MOST_PANELS else _largest_first(rows)
@@ -58,7 +59,7 @@ def bias_answer(assessment: Assessment) -> Answer:
         "quantity": [name(found) for found in shown],
         "truth": [number(found.truth_mean) for found in shown],
         "estimate": [number(found.estimate_mean) for found in shown],
-        "bias (se)": [f"{number(found.bias)} ({number(found.bias_se, 2)})" for found in shown],
+        "bias (se)": [number(found.bias) + f" ({number(found.bias_se, 2)})" * found.is_judged for found in shown],
         "relative": [share(found.relative_bias) for found in shown],
         "RMSE": [number(found.rmse) for found in shown],
         "90% covers": [share(found.coverage_90) for found in shown],
@@ -69,7 +70,7 @@ def bias_answer(assessment: Assessment) -> Answer:
     facts += [("No truth", text) for text in by_text(assessment, _without_truth)]
     narrative = Narrative(
         "bias",
-        headline if rows else "no quantity has an estimate",
+        headline if judged else "cannot be judged: that takes posterior means from two simulations or more",
         [],
         obstacles + notes,
         facts,
@@ -92,10 +93,11 @@ def _without_truth(health: Health) -> list[str]:
 
 def _in_words(found: Bias) -> str:
     words = [
-        f"too {'high' if found.bias > 0 else 'low'} by {number(abs(_in_sds(found)), 2)} posterior sd"
+        f"too {'high' if found.bias > 0 else 'low'}"
+        + f" by {number(abs(_in_sds(found)), 2)} posterior sd" * (found.sd_mean > 0)
     ] * found.is_clear
     words += ["intervals miss too often"] * (found.coverage_90 < 0.9 - 3 * math.sqrt(0.09 / found.n))
-    return "; ".join(words) or "no clear bias"
+    return "; ".join(words) or ("no clear bias" if found.is_judged else "cannot be judged")
 
 
 def _figures(rows: Sequence[Bias], shown: Sequence[Bias]) -> list[Figure]:

@@ -37,8 +37,9 @@ def design_answer(design: Design, assessment: Assessment | None = None) -> Answe
     """`assessment` is that of the fits, if there are any."""
     label = labeller((variant.scenario, variant.arm) for variant in design.variants)
     asked = [found for found in design.resolutions if not math.isnan(found.gap)] or design.resolutions
-    if len({found.quantity for found in asked}) > MOST_PANELS:
-        asked = in_turns(asked, lambda found: (found.scenario, found.arm, variable_of(found.quantity)))
+    cells = list(dict.fromkeys(found.quantity for found in asked))
+    drawn = set(in_turns(cells, variable_of)[:MOST_PANELS])
+    asked = sorted(asked, key=lambda found: found.quantity not in drawn)
     tables = {"design": table_of(Resolution, design.resolutions), "design_summary": table_of(Variant, design.variants)}
     tables |= {"decision": table_of(Decision, design.decisions)} if design.decisions else {}
     obstacles, notes, facts = about_fits(assessment) if assessment else ([], [], [])
@@ -58,7 +59,12 @@ def design_answer(design: Design, assessment: Assessment | None = None) -> Answe
     sheets += [_quantities(asked, label, levels, is_for_page_only=len(design.variants) > 1 and len(asked) > 16)]
     sheets += [_decisions(design.decisions, label)] * bool(design.decisions)
     narrative = Narrative(
-        "design", _headline(design, asked), [], [*_findings(asked, label), *obstacles, *notes], facts, sheets
+        "design",
+        _headline(design, asked),
+        [],
+        [*_findings(asked, label), *dict.fromkeys(design.notes), *obstacles, *notes],
+        facts,
+        sheets,
     )
     return Answer(
         narrative,
@@ -177,16 +183,17 @@ def _figures(asked: Sequence[Resolution], label: Label, levels: str) -> list[Fig
         }
         for key, group in _by_variant(asked).items()
     }
+    marks = "Black marks are the gaps. Orange: not resolved." * (asked[0].gap > 0)
     spread = " Lines span the middle 80% of the worlds." * is_simulated
     figures = [
         Figure(
             "design_widths",
             "intervals",
-            "Interval widths against the gap",
+            "Interval widths" + " against the gap" * bool(marks),
             f"Width of the central {levels} interval",
             "",
             "A quantity is resolved when its interval is narrower than its gap.",
-            f"Black marks are the gaps. Orange: not resolved.{spread}{beyond_ranges(widths)}",
+            f"{marks}{spread}{beyond_ranges(widths)}".strip(),
             ranges(widths),
         )
     ]
@@ -207,7 +214,7 @@ def _figures(asked: Sequence[Resolution], label: Label, levels: str) -> list[Fig
             f"Width of the central {levels} interval",
             "Share of worlds",
             "Left of the line, the data resolve the quantity.",
-            f"{chosen}The line is the gap.",
+            chosen + "The line is the gap." * bool(marks),
             distributions(
                 [(title, found.worlds["width"], found.gap) for title, found in zip(titles, asked, strict=True)]
             ),

@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -192,7 +193,12 @@ def draw(figure: Figure) -> bytes:
         + layers
         + p9.facet_wrap("panel", ncol=columns, scales=scales, drop=False, labeller=labeller)
         + p9.scale_fill_manual(COLOURS, guide=None)
-        + p9.labs(title=figure.title, x=figure.x_label, y=figure.y_label, caption=figure.caption)
+        + p9.labs(
+            title=figure.title,
+            x=figure.x_label,
+            y=figure.y_label,
+            caption=textwrap.fill(figure.caption, int(14 * width)),
+        )
         + p9.theme_bw(base_size=10)
         + p9.theme(
             figure_size=(width, 1.1 + rows * height),

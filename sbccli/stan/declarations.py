@@ -50,6 +50,8 @@ def declarations(formatted: str) -> dict[str, Declared]:
 def explained(formatted: str) -> list[str]:
     """What stands on the left of each `~`, or before the bar of a density, without its indices."""
     code = "\n".join(blocks(formatted).get(block, "") for block in ("transformed parameters", "model"))
+    # What is subtracted is the bound of a truncation.
+    code = re.sub(r"-\s*\w+_lc?cdf\(", "(", code)
     lefts = re.findall(r"^\s*(.*?) ~ ", code, re.MULTILINE) + re.findall(r"_l(?:u?p[dm]f|c?cdf)\(([^|;]*)\|", code)
     return [re.sub(r"\[.*\]", "", left).strip() for left in lefts]
 

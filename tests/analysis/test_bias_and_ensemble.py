@@ -188,3 +188,8 @@ def test_centres_of_constrained_types():
     assert np.log(shares[0] / shares[1]) == pytest.approx(
         np.log(draws["simplex"][:, 0] / draws["simplex"][:, 1]).mean()
     )
+
+
+def test_one_simulation_shows_neither_bias_nor_its_absence(project):
+    run = ask(project, "bias", CONJUGATE + "fit: " + conjugate("exact"), "--n-sims", 1, plots=True)
+    assert "cannot be judged" in run.text and "no clear bias" not in run.text

@@ -134,6 +134,7 @@ def test_the_covariance_is_the_inverse_precision_in_any_units(seed, columns, row
         (["design.linear.matrix=x"], "did you mean `X`"),
         (["design.gap.slop=1"], "did you mean `slope`"),
         (["design.decision.contrast={slop: 1}"], "no coefficient `slop`"),
+        (["design.experiment={contrast: {slope: 1}, se: 1.0e-200}"], "design.experiment.se"),
         (["grid.Sigma=[1, 2]"], "nothing reads this"),
     ],
 )
@@ -162,9 +163,49 @@ def test_the_simulated_design_agrees_with_the_closed_form(project):
         assert "restates the prior (contraction below 10%) for `intercept`, `slope` in sigma=50." in found.text
 
 
+FITS = """
+import numpy as np
+
+def prior(rng, data, draws):
+    wide = (draws, 8)
+    return {"roi": rng.lognormal(size=wide), "tau": abs(rng.standard_cauchy(wide)), "mu": rng.normal(size=draws)}
+
+def noise(rng, data, draws):
+    return {"mu": rng.normal(rng.normal(0, 2), 0.3, draws)}
+
+def certain(rng, data, draws):
+    return {"k": np.full(draws, int(data["y"].mean() > 50)), "mu": rng.normal(size=draws)}
+"""
+UNINFORMED = """
+simulator:
+  prior: {mu: "normal(0, 1)", k: bernoulli(0.5), "roi[8]": "lognormal(0, 1)", "tau[8]": half_cauchy(1)}
+  likelihood: {"y[3]": "normal(100 * k, 1)"}
+exclude: [joint_log_lik]
+"""
+
+
+def test_a_posterior_that_is_the_prior_earns_nothing(project):
+    project.write("f.py", FITS)
+    arms = "arms: {prior: {python: 'f.py:prior'}, noise: {python: 'f.py:noise'}}\n"
+    run = design(project, UNINFORMED + arms + "n_sims: 1000\ndesign: {decision: {contrast: {mu: 1}}}", "--no-plots")
+    contraction, decision = run.table("design").query("arm == 'prior'").contraction, run.table("decision")
+    assert len(contraction) == 17 and contraction.abs().max() < 0.05
+    assert len(decision) == 2 and (decision.evoi.abs() < 3.5 * decision.evoi_se).all()
+
+
+def test_what_the_data_fix_exactly_is_resolved(project):
+    project.write("f.py", FITS)
+    question = "design: {gap: {k: 0.5}, decision: {contrast: {k: 1}, threshold: 0.5}}"
+    run = design(project, UNINFORMED + "fit: {python: 'f.py:certain'}\n" + question)
+    found, decision = run.table("design").set_index("quantity").loc["k"], run.table("decision").iloc[0]
+    assert (found.resolved, found.contraction) == (1, 1) and "could not be drawn" not in run.text
+    assert decision.evoi == decision.evpi == pytest.approx(0.25, abs=0.06)
+
+
 def test_it_reuses_the_fits_of_a_run_and_leaves_its_report(project):
     run = project.run(SMALL.partition("design:")[0] + SIMULATED + "n_sims: 30\nalpha: 0.001")
     before = {path.name: path.read_bytes() for path in run.folder.glob("*.*") if path.suffix in (".csv", ".json")}
+    assert "--fresh would delete the fits" in project.sbc("bias", "out", "--fresh").text
     found = project.sbc("design", "out", "--set", "design.gap=1.8", "--no-plots")
     assert "30 of 30 fits are already" in found.text and "Fitting" not in found.text
     assert found.table("design").resolved.round().tolist() == [0, 1]

@@ -190,6 +190,12 @@ def test_a_python_log_lik_is_compared_without_the_prior(project, power, result):
     assert arm.density_check == result and ("likelihoods agree" in arm.density_note) == (power == 2)
 
 
+def test_likelihoods_are_compared_only_on_datasets_that_favour_different_truths(project):
+    project.write("s.py", PYTHON_SIMULATOR + "def log_lik(params, data): return params['mu'] + data['y'].sum()")
+    ((_, arm),) = project.plan(SWITCHBOARD + "simulator: {python: s.py}").record.arms()
+    assert arm.density_check == "skipped" and "agree" not in arm.density_note
+
+
 @pytest.mark.parametrize(
     ("prior", "result"), [("std_normal()", "agrees"), ("normal(0, 2)", "differs"), ("normal([0, 0, 1], 1)", "skipped")]
 )

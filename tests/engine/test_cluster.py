@@ -11,6 +11,7 @@ import time
 from contextlib import closing, suppress
 
 import pytest
+from distributed import Client
 
 from tests.support import CASES, CONJUGATE, NORMAL, PYTHON_SIMULATOR, Project, Run, wait_until
 
@@ -128,7 +129,7 @@ def test_stan_gives_the_local_ranks_although_a_worker_is_killed(project, cluster
     assert run.code == 0 and run.pit_bytes == local.pit_bytes and run.json["fits"] == local.json["fits"]
     for name in ("first", "second"):
         assert len(list((cluster.caches / name / "models").glob("*/model_O1"))) == 1
-    wait_until(lambda: not cluster.leftovers() and not list(cluster.homes[1].scratch.rglob("sbc-site-*")), 10)
+    wait_until(lambda: not cluster.leftovers() and not list(cluster.homes[1].scratch.glob("*/worker-*/sbc-site-*")), 10)
 
 
 def test_workers_may_join_late_and_need_none_of_the_launchers_files(project, cluster):
@@ -171,9 +172,37 @@ def test_remote_fits_end_with_their_timeout_and_with_the_launcher(project, clust
         wait_until(lambda: not cluster.leftovers(), 10)
     process = start(project, cluster, text)
     wait_until(lambda: len(cluster.homes[0].processes()) > 1)
+    assert list(cluster.homes[0].scratch.glob("*/worker-*/sbc-site-*"))
     process.send_signal(ending)
     assert finish(project, process).code == (130 if ending == signal.SIGINT else -signal.SIGKILL)
-    wait_until(lambda: not cluster.homes[0].processes(), 10)
+    wait_until(
+        lambda: not cluster.homes[0].processes() and not list(cluster.homes[0].scratch.glob("*/worker-*/sbc-site-*")),
+        10,
+    )
+    with Client(cluster.address, set_as_default=False) as client:
+        kept = client.run_on_scheduler(lambda dask_scheduler: [*dask_scheduler.plugins, *dask_scheduler.worker_plugins])
+    assert not [name for name in kept if name.startswith("sbc")]
+
+
+def test_ctrl_c_is_heard_while_a_worker_is_frozen(project, cluster):
+    cluster.add_worker("frozen").send_signal(signal.SIGSTOP)
+    process = start(project, cluster, slow(project, 0))
+    assert any("Fitting" in line for line in iter(process.stdout.readline, ""))
+    process.send_signal(signal.SIGINT)
+    assert process.wait(20) == finish(project, process).code == 130
+
+
+def test_fits_that_lack_a_file_on_the_workers_are_redone_at_home(project, cluster):
+    cluster.add_worker("only")
+    project.write("sd.txt", "0.3015")
+    # It has the name of one of Python's own modules, which it must not hide.
+    project.write(
+        "own/signal.py", SLOW.replace("import helper", "").replace("helper.SD", "float(open('sd.txt').read())")
+    )
+    text = slow(project, 0).replace("code/fit.py", "own/signal.py")
+    remote = finish(project, start(project, cluster, text))
+    assert remote.code == 3 and "FileNotFoundError" in remote.text
+    assert project.run(text).pit_bytes == project.run(text, out="local").pit_bytes
 
 
 @pytest.mark.parametrize("loss", [signal.SIGKILL, signal.SIGSTOP])

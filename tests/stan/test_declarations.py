@@ -7,7 +7,7 @@ from sbccli.errors import Location
 from sbccli.experiment.files import read_file
 from sbccli.experiment.spec import StanSource
 from sbccli.stan.build import describe
-from sbccli.stan.declarations import declarations
+from sbccli.stan.declarations import declarations, explained
 from sbccli.stan.program import Program
 
 
@@ -51,3 +51,8 @@ def test_bounds_as_people_write_them(project, toolchain):
         "pair": "it is declared as `tuple`",
         "count": "it is declared as `int`",
     }
+
+
+def test_a_censored_value_is_an_outcome_and_a_truncation_point_is_not():
+    model = "model {\n  target += normal_lpdf(y | mu, 1) - normal_lccdf(L | mu, 1) + normal_lccdf(cut[1] | mu, 1);\n}\n"
+    assert explained(model) == ["y", "cut"]

@@ -19,6 +19,7 @@ from sbccli.values import Values, is_plain
 RELATIVE_TOLERANCE = 1e-8
 MOST_PARAMETERS_TRIED = 40
 TRUTHS_COMPARED = 4
+MOST_DATASETS_TRIED, LEAST_CONTRAST = 20, 1e-3
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,13 @@ class _Gap:
         return abs(self.value) > self.tolerance
 
 
-def _gap(bench: Bench, density: Density, view: FitView, dataset: Dataset, point: Values) -> _Gap:
+def _ours(density: Density, view: FitView, dataset: Dataset, point: Values) -> float:
     received = {name: dataset.values[name] for name in view.received}
-    ours = float(density(received, {name: value[None] for name, value in point.items()})[0])
+    return float(density(received, {name: value[None] for name, value in point.items()})[0])
+
+
+def _gap(bench: Bench, density: Density, view: FitView, dataset: Dataset, point: Values) -> _Gap:
+    ours = _ours(density, view, dataset, point)
     try:
         with bench.session(dataset) as session:
             theirs = session.log_density(point)
@@ -59,16 +64,34 @@ def _gap(bench: Bench, density: Density, view: FitView, dataset: Dataset, point:
     return _Gap(theirs - ours, RELATIVE_TOLERANCE * max(100.0, size))
 
 
-def compare_likelihoods(bench: Bench, probes: Probes, view: FitView, why_no_prior: str) -> Comparison:
+def _points(datasets: Sequence[Dataset], view: FitView, flat: Sequence[str]) -> list[Values]:
+    """A truth that is held fixed has to be moved by hand."""
+    return [
+        {name: dataset.values[name] + (0.37 * step if name in flat else 0) for name in view.reported}
+        for step, dataset in enumerate(datasets)
+    ]
+
+
+def compare_likelihoods(
+    bench: Bench, probes: Probes, view: FitView, flat: Sequence[str], why_no_prior: str
+) -> Comparison:
     """Between two datasets from one truth, the priors cancel."""
     simulator, datasets = probes.source.simulator, probes.first(TRUTHS_COMPARED)
-    points = [{name: dataset.values[name] for name in view.reported} for dataset in datasets]
-    if not all(map(is_plain, points[0].values())):
+    if not all(is_plain(datasets[0].values[name]) for name in view.reported):
         return Comparison("skipped", why_no_prior)
+    points = _points(datasets, view, flat)
     try:
         density, rng = simulator.log_likelihood(view), stream(probes.source.seed, "check")
         params = simulator.prior(rng)
         first, second = (Dataset(params | simulator.likelihood(rng, params)) for _ in range(2))
+        # Small discrete datasets often say the same, and any two models agree on those.
+        for _ in range(MOST_DATASETS_TRIED):
+            ratios = [_ours(density, view, first, point) - _ours(density, view, second, point) for point in points]
+            if any(abs(ratio - ratios[0]) > LEAST_CONTRAST for ratio in ratios):
+                break
+            second = Dataset(params | simulator.likelihood(rng, params))
+        else:
+            return Comparison("skipped", why_no_prior)
         gaps = [
             _gap(bench, density, view, first, point).minus(_gap(bench, density, view, second, point))
             for point in points
@@ -94,11 +117,7 @@ def compare_densities(
     ]
     if len(alike) < 2:
         return Comparison("skipped", "the parameters change size between simulations")
-    # A truth that is held fixed has to be moved by hand.
-    start, *others = (
-        {name: dataset.values[name] + (0.37 * step if name in flat else 0) for name in view.reported}
-        for step, dataset in enumerate(alike)
-    )
+    start, *others = _points(alike, view, flat)
     try:
         at_start = gap(base, start)
         changes = [gap(base, point).minus(at_start) for point in others]

@@ -97,9 +97,12 @@ def check_outcomes_are_redrawn(model: Program, scenario: Scenario, replicate: Re
     offered = replicates(model.declarations) if spec.replicate else {}
     for name in (name for name in model.interface.inputs if name in copied and name not in replicate.data):
         if name in offered or (name in model.explained and np.ndim(scenario.data.values.get(name, 0))):
+            otherwise = f"; if it is only a bound, add `covariates: {{{name}: {name}}}`" * (not spec.replicate)
             raise spec.where.error(
                 f"{model.name} treats `{name}` as an outcome, but each replicate would only repeat the observed one",
-                f"add `{name}: {offered[name]}` under `replicate`" if name in offered else "simulate it too",
+                f"add `{name}: {offered[name]}` under `replicate`"
+                if name in offered
+                else f"simulate it too{otherwise}",
             )
 
 

@@ -173,8 +173,9 @@ def _compare(experiment: Experiment, bench: Bench, view: FitView, probes: Probes
     try:
         density = probes.source.simulator.log_joint(drawn)
     except NoDensityError as error:
-        has_point = moved and view.parameters <= view.reported and not bench.program.interface.has_solver
-        return compare_likelihoods(bench, probes, drawn, str(error)) if has_point else Comparison("skipped", str(error))
+        if moved and view.parameters <= view.reported and not bench.program.interface.has_solver:
+            return compare_likelihoods(bench, probes, drawn, experiment.flat_prior, str(error))
+        return Comparison("skipped", str(error))
     if not moved:
         return Comparison("skipped", "the model has no parameters")
     datasets = probes.first(TRUTHS_COMPARED)

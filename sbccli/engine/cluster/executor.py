@@ -14,7 +14,7 @@ from typing import Any, Self
 
 from distributed import Client, KilledWorker, as_completed
 
-from sbccli.engine.cluster.node import Shipment, Site, name_and_versions, run_batch
+from sbccli.engine.cluster.node import Janitor, Shipment, Site, name_and_versions, run_batch
 from sbccli.engine.cluster.parcel import pack, require_same
 from sbccli.engine.executor import Lost, Result, Task
 from sbccli.engine.pool import HEARTBEAT
@@ -22,7 +22,7 @@ from sbccli.errors import InputError, SbcError, ToolchainError
 from sbccli.stan.toolchain import Say
 
 SECONDS_TO_CONNECT, SECONDS_OF_SILENCE, SECONDS_TO_LEAVE = 10, 20, 2
-SECONDS_BETWEEN_LOOKS = 0.01
+SECONDS_BETWEEN_LOOKS, LONGEST_LOOK = 0.01, 3
 # Dask spends some milliseconds on each of its tasks, so ours go in batches that last a while, and the larger the
 # cluster, the longer.
 SECONDS_A_BATCH, MOST_BATCHES_A_SECOND = 0.25, 100
@@ -50,7 +50,7 @@ class Cluster:
     def __init__(self, address: str, say: Say) -> None:
         self.address, self.say, self.name = address, say, f"sbc-{uuid.uuid4().hex[:12]}"
         self.numbers = itertools.count()
-        self.threads, self.last_answer = 0, time.monotonic()
+        self.threads, self.silence, self.last_look = 0, 0.0, time.monotonic()
         self.is_done = threading.Event()
 
     def __enter__(self) -> Self:
@@ -69,25 +69,26 @@ class Cluster:
                 f"no Dask scheduler answers at {self.address}: {error.__cause__ or error}\n"
                 "Fix: check the address, that it runs, and any TLS settings and files; or leave out --scheduler"
             ) from None
-        self.last_answer, self.has_site = time.monotonic(), False
+        self.has_site = False
         threading.Thread(target=self._watch, daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self.is_done.set()
-        if self.has_site:
-            self._try(self.client.unregister_worker_plugin, self.name)
         self._try(self.client.close)
 
     def _watch(self) -> None:
         while True:
             with suppress(Exception):
-                self.threads, self.last_answer = sum(self.client.nthreads().values()), time.monotonic()
+                self.threads, self.silence = sum(self.client.nthreads().values()), 0.0
             if self.is_done.wait(1):
                 return
 
     def _require_scheduler(self) -> None:
-        if self.client.status != "running" or time.monotonic() - self.last_answer > SECONDS_OF_SILENCE:
+        # Time in which the launcher itself was suspended is not the scheduler's silence.
+        now = time.monotonic()
+        self.silence, self.last_look = self.silence + min(now - self.last_look, LONGEST_LOOK), now
+        if self.client.status != "running" or self.silence > SECONDS_OF_SILENCE:
             raise self._lost()
 
     def _lost(self) -> ToolchainError:
@@ -113,11 +114,13 @@ class Cluster:
     def _try(self, call: Callable[..., Any], *arguments: Any) -> None:
         self._start(call, *arguments)[0].join(SECONDS_TO_LEAVE)
 
-    def _ask(self, call: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    def _ask(self, call: Callable[..., Any], *arguments: Any, **keywords: Any) -> Generator[None, None, Any]:
+        """It yields while it waits, so that Ctrl-C is seen."""
         thread, answers = self._start(call, *arguments, **keywords)
         while not answers:
             thread.join(HEARTBEAT)
             self._require_scheduler()
+            yield None
         if isinstance(answers[0], Exception):
             raise ToolchainError(f"the Dask cluster at {self.address} failed: {answers[0]!r}")
         return answers[0]
@@ -128,17 +131,17 @@ class Cluster:
         waiting = iter(tasks)
         if not (first := list(itertools.islice(waiting, 1))):
             return
-        shipment = self._ship(work)
+        shipment = yield from self._ship(work)
         try:
             yield from self._results(shipment, itertools.chain(first, waiting), seconds_for)
         finally:
             self._try(self.client.unregister_worker_plugin, shipment)
 
-    def _ship(self, work: object) -> str:
+    def _ship(self, work: object) -> Generator[None, None, str]:
         parcel, name = pack(work), f"{self.name}-{next(self.numbers)}"
         if not self.has_site:
             # Those that join later check themselves, with their first batch.
-            answers = self._ask(self.client.run, name_and_versions, list(parcel.versions), on_error="return")
+            answers = yield from self._ask(self.client.run, name_and_versions, list(parcel.versions), on_error="return")
             for address, answer in answers.items():
                 if isinstance(answer, OSError):
                     continue
@@ -150,8 +153,9 @@ class Cluster:
                 + "; waiting for some" * (not answers)
             )
             self.has_site = True
-            self._ask(self.client.register_plugin, Site(), self.name)
-        self._ask(self.client.register_plugin, Shipment(parcel), name)
+            yield from self._ask(self.client.register_plugin, Janitor(self.client.id, self.name), self.name)
+            yield from self._ask(self.client.register_plugin, Site(), self.name)
+        yield from self._ask(self.client.register_plugin, Shipment(parcel), name)
         return name
 
     def _results(self, shipment: str, tasks: Iterator[Task], seconds_for: Callable[[Task], float]) -> Iterator[Any]:

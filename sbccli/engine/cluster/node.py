@@ -1,9 +1,11 @@
-"""What runs inside a Dask worker.
+"""What runs inside Dask.
 
-Each of its threads hands tasks to a process of the local pool. So a fit has the same timeout and crash handling as at
-home, and cannot take the Dask worker down with it.
+A worker's threads hand their tasks to processes of the local pool. So a fit has the same timeout and crash handling as
+at home, and cannot take the Dask worker down with it.
 """
 
+import asyncio
+import itertools
 import os
 import pickle
 import shutil
@@ -15,15 +17,12 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from distributed import Reschedule, WorkerPlugin, get_worker
+from distributed import Reschedule, SchedulerPlugin, WorkerPlugin, get_worker
 
 from sbccli.engine.cluster.parcel import Parcel, mirrored, unpack, versions_here
 from sbccli.engine.executor import ONE_THREAD
 from sbccli.engine.pool import LocalPool
 from sbccli.errors import SbcError, ToolchainError, explain_os_error
-
-# A launcher that is killed cannot say that it is done.
-SECONDS_IDLE = 120.0
 
 
 def name_and_versions(libraries: list[str], dask_worker: Any) -> tuple[str, dict[str, str]]:
@@ -41,6 +40,19 @@ class Shipment(WorkerPlugin):
         self.parcel = parcel
 
 
+class Janitor(SchedulerPlugin):
+    """Takes a launcher's plugins away when it leaves, even if it is killed."""
+
+    def __init__(self, client: str, prefix: str) -> None:
+        self.client, self.prefix = client, prefix
+
+    def remove_client(self, scheduler: Any, client: str) -> None:
+        if client == self.client:
+            scheduler.remove_plugin(self.prefix)
+            ours = [name for name in scheduler.worker_plugins if name.startswith(self.prefix)]
+            asyncio.gather(*(scheduler.unregister_worker_plugin(None, name) for name in ours), return_exceptions=True)
+
+
 class Site(WorkerPlugin):
     """One launcher's folder and processes on one worker, made when they are first needed."""
 
@@ -49,29 +61,23 @@ class Site(WorkerPlugin):
         # Dask clears this folder, even after a worker is killed.
         self.home = worker.local_directory
         self.root: Path | None = None
-        self.idle: list[LocalPool] = []
+        self.idle: dict[tuple[Path, ...], list[LocalPool]] = {}
         self.unpacked: tuple[Shipment, Any] | None = None
-        self.users, self.last_use = 0, time.monotonic()
-        threading.Thread(target=self._tidy, daemon=True).start()
+        self.users = 0
 
     def teardown(self, worker: Any) -> None:
         self.is_closed.set()
         self._clear_if_unused()
-
-    def _tidy(self) -> None:
-        while not self.is_closed.wait(SECONDS_IDLE / 4):
-            if time.monotonic() - self.last_use > SECONDS_IDLE:
-                self._clear_if_unused()
 
     def _clear_if_unused(self) -> None:
         # Whoever holds the lock is a user, and clears up in turn.
         if self.lock.acquire(blocking=False):
             try:
                 if not self.users and self.root:
-                    for pool in self.idle:
+                    for pool in itertools.chain(*self.idle.values()):
                         pool.close()
                     shutil.rmtree(self.root, ignore_errors=True)
-                    self.root, self.idle, self.unpacked = None, [], None
+                    self.root, self.idle, self.unpacked = None, {}, None
             finally:
                 self.lock.release()
 
@@ -84,12 +90,15 @@ class Site(WorkerPlugin):
                 self.root = self.root or Path(tempfile.mkdtemp(prefix="sbc-site-", dir=self.home))
                 if not self.unpacked or self.unpacked[0] is not shipment:
                     self.unpacked = shipment, unpack(shipment.parcel, self.root, worker)
-                work, pool = self.unpacked[1], self.idle.pop() if self.idle else _pool(shipment.parcel, self.root)
+                # A process cannot be told later where to import from.
+                idle = self.idle.setdefault(tuple(shipment.parcel.import_roots), [])
+                work, pool = self.unpacked[1], idle.pop() if idle else _pool(shipment.parcel, self.root)
             yield work, pool
         finally:
             with self.lock:
-                self.users, self.last_use = self.users - 1, time.monotonic()
-                self.idle += [pool] if pool else []
+                self.users -= 1
+                if pool:
+                    idle.append(pool)
             if self.is_closed.is_set():
                 self._clear_if_unused()
 

@@ -15,7 +15,7 @@ from typing import Any
 from sbccli import __version__
 from sbccli.errors import InputError
 from sbccli.experiment.files import SourceFile
-from sbccli.experiment.user_code import imported_libraries
+from sbccli.experiment.user_code import imported_libraries, script_folders
 from sbccli.stan.build import OPTIMISATIONS, compile_program
 from sbccli.stan.program import Program
 from sbccli.stan.toolchain import ensure_toolchain
@@ -67,7 +67,8 @@ def _import_roots(modules: list[Path]) -> list[Path]:
     roots = [
         root
         for entry in sys.path
-        if entry and any((root := Path(entry).absolute()) in path.parents for path in modules)
+        if entry and entry not in script_folders
+        if any((root := Path(entry).absolute()) in path.parents for path in modules)
     ]
     packages = {path.parent for path in modules if path.name == "__init__.py"}
     return [*roots, *sorted(package.parent for package in packages if package.parent not in packages)]
