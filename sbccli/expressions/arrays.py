@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from sbccli.expressions.batch import (
-    aligned,
     check_size,
     describe,
     require_axes,
@@ -54,15 +53,6 @@ def span(first: int, last: int) -> Array:
 def segment(vector: Array, start: Array, length: Array) -> Array:
     first = single_integer(start, "the start")
     return index(vector, [span(first, first + sizes(length)[0] - 1)])
-
-
-def times(left: Array, right: Array) -> Array:
-    if min(left.ndim, right.ndim) > 1 and max(left.ndim, right.ndim) > 2:
-        raise ExpressionError(
-            f"`*` between {describe(left)} and {describe(right)} is ambiguous, since Stan reads it as a matrix product",
-            "write `@` for the matrix product or `.*` for the elementwise one",
-        )
-    return np.multiply(*aligned(left, right))
 
 
 def matrix_product(left: Array, right: Array) -> Array:

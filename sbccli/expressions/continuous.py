@@ -246,7 +246,8 @@ CONTINUOUS = {
     "von_mises": Family(
         {"mu": REAL, "kappa": NON_NEGATIVE},
         REAL,
-        lambda rng, size, mu, kappa: rng.vonmises(mu, kappa, size),
+        # NumPy wraps its draws around 0, and Stan around the mean, which it first takes modulo 2 pi.
+        lambda rng, size, mu, kappa: np.mod(mu, 2 * np.pi) + rng.vonmises(0, kappa, size),
         lambda y, mu, kappa: kappa * (np.cos(y - mu) - 1) - log(2 * np.pi * i0e(kappa)),
     ),
     "uniform": Family(

@@ -7,6 +7,7 @@ import numpy as np
 
 from sbccli.errors import Location, SimulationError, suggest
 from sbccli.expressions import arrays
+from sbccli.expressions.ambiguity import refuse_if_ambiguous
 from sbccli.expressions.batch import single_integer
 from sbccli.expressions.functions import FUNCTIONS, OPERATORS, takes
 from sbccli.expressions.laws import FAMILIES, DomainError
@@ -84,6 +85,7 @@ def evaluate(node: Node, scope: Scope) -> Array:
             )
     assert isinstance(node, Call)
     arguments = [evaluate(argument, scope) for argument in node.arguments]
+    refuse_if_ambiguous(node, arguments, lambda part: evaluate(part, scope))
     try:
         result = _CALLABLE[node.function](*arguments)
     except np.linalg.LinAlgError as error:

@@ -66,6 +66,11 @@ def _periodic_kernel(points: Array, sd: Array, length: Array, period: Array) -> 
     return sd**2 * np.exp(-2 * (np.sin(np.pi * distance / period) / length) ** 2)
 
 
+def _variance(values: Array) -> Array:
+    # Stan gives 0 for a single number.
+    return arrays.flatten(values, "row").var(axis=1, ddof=1 if values[0].size > 1 else 0)
+
+
 def _quantile(values: Array, shares: Array) -> Array:
     if len(shares) > 1:
         raise ExpressionError("the probability of a quantile must not depend on a parameter")
@@ -98,9 +103,10 @@ def _length(value: Array, axis: int) -> Array:
 OPERATORS: dict[str, Function] = {
     "+": _binary(np.add),
     "-": _binary(np.subtract),
-    "*": arrays.times,
+    "*": _binary(np.multiply),
     ".*": _binary(np.multiply),
     "/": _binary(np.divide),
+    "./": _binary(np.divide),
     "%": _binary(lambda x, y: x - y * _truncated_division(x, y)),
     "%/%": _binary(_truncated_division),
     "^": _binary(_power),
@@ -126,7 +132,7 @@ sinh cosh tanh asinh acosh atanh"
 
 _ELEMENTWISE: dict[str, Callable[[Array], Any]] = {
     **{name: getattr(np, name) for name in _NUMPY_NAMESAKES.split()},
-    "round": lambda x: np.copysign(np.floor(np.abs(x) + 0.5), x),
+    "round": lambda x: np.trunc(x) + np.copysign(np.abs(np.modf(x)[0]) >= 0.5, x),
     "to_int": lambda x: np.trunc(x).astype(np.int64),
     "step": lambda x: (x >= 0) * 1.0,
     "int_step": lambda x: x > 0,
@@ -178,8 +184,8 @@ FUNCTIONS: dict[str, Function] = {
     "prod": _reduction(np.prod),
     "mean": _reduction(np.mean),
     "median": _reduction(np.median),
-    "variance": _reduction(np.var, ddof=1),
-    "sd": _reduction(np.std, ddof=1),
+    "variance": _variance,
+    "sd": lambda x: np.sqrt(_variance(x)),
     "any": _reduction(np.any),
     "all": _reduction(np.all),
     "norm1": _reduction(np.linalg.norm, ord=1),

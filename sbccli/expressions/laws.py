@@ -147,10 +147,16 @@ class Mixture:
     """Each outcome picks its own component."""
 
     def __init__(self, weights: Array, components: Sequence[Law]) -> None:
+        if weights.ndim == 1 and len(components) == 2:
+            # As in Stan's `log_mix`, one number is the weight of the first component.
+            weights = np.stack([weights, 1 - weights], axis=-1)
         self.weights, self.components = weights, components
         layouts = [_layout(weights, SIMPLEX, "the weights of a mixture"), *(part.layout for part in components)]
         if weights.shape[-1] != len(components):
-            raise ExpressionError(f"the mixture has {weights.shape[-1]} weights for {len(components)} components")
+            raise ExpressionError(
+                f"the mixture has {weights.shape[-1]} weights for {len(components)} components",
+                "for a weight `w` for each cell, write `append_col(w, 1 - w)`" if len(components) == 2 else "",
+            )
         if len({part.outcome_shape for part in components}) > 1:
             raise ExpressionError("the components of a mixture must have outcomes of one shape")
         self.layout, self.outcome_shape = common_shape(layouts), components[0].outcome_shape

@@ -54,15 +54,16 @@ NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _TOKEN = re.compile(
     rf"\s*((?:[0-9]+(?:\.(?![*/^])[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|{NAME}|%/%|\*\*|\.[*/^]|[<>=!]=|&&|\|\||\S)"
 )
-_SPELLINGS = {"&&": "and", "||": "or", "./": "/", ".^": "^"}
-_COMPARISON, _PREFIX = 4, 7
+_SPELLINGS = {"&&": "and", "||": "or", ".^": "^"}
+_COMPARISON, _PREFIX = 4, 8
 _PRECEDENCE = {
     "or": 1,
     "and": 2,
     **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), _COMPARISON),
     **dict.fromkeys(("+", "-"), 5),
-    **dict.fromkeys(("*", ".*", "/", "@", "%", "%/%"), 6),
-    "^": 8,
+    **dict.fromkeys(("*", ".*", "/", "./", "@", "%"), 6),
+    "%/%": 7,
+    "^": 9,
 }
 _PREFIXES = {"not": ("not", 3), "!": ("not", _PREFIX), "-": ("negate", _PREFIX), "+": ("identity", _PREFIX)}
 _HINTS = {

@@ -13,7 +13,7 @@ from sbccli.experiment.spec import StanSource
 from sbccli.expressions.entry import GLMS, Entry
 from sbccli.expressions.functions import FUNCTIONS
 from sbccli.expressions.laws import FAMILIES
-from sbccli.stan.build import compile_program
+from sbccli.stan.build import compile_program, describe
 
 DRAWS = 4000
 # Some 400 comparisons of samples are made, and a wrong parameterisation gives p-values far below this.
@@ -31,7 +31,7 @@ REALS = """normal(1,2) std_normal() student_t(3.5,1,2) cauchy(1,2) double_expone
 skew_normal(1,2,-3) exp_mod_normal(1,2,0.4) skew_double_exponential(1,2,0.25) lognormal(0.5,0.7) exponential(2.5)
 gamma(2.5,4) inv_gamma(2.5,4) chi_square(3.5) inv_chi_square(3.5) scaled_inv_chi_square(3.5,2) weibull(1.7,3)
 frechet(1.7,3) rayleigh(2.5) loglogistic(2,3.5) pareto(2,3.5) pareto_type_2(1,2,3.5) beta(2,0.7) beta_proportion(0.3,6)
-von_mises(0,2.5) uniform(-1,3)"""
+von_mises(0,2.5) von_mises(3,4) von_mises(-1,2) von_mises(7,0) uniform(-1,3)"""
 INTEGERS = """bernoulli(0.3) bernoulli_logit(-0.8) binomial(12,0.3) beta_binomial(12,2,3.5)
 poisson(3.5) poisson_log(1.2) neg_binomial(4.5,0.7) neg_binomial_2(4.5,1.7) neg_binomial_2_log(1.2,1.7)
 beta_neg_binomial(4.5,5,2.5) discrete_range(-2,5) categorical(w) categorical_logit(v)
@@ -127,7 +127,9 @@ inv_Phi erf erfc log1m log1p_exp lgamma tgamma digamma softmax log_softmax cumul
 # Stan's type -> expressions that read the same in both languages, or `ours ~ Stan's`.
 EXPRESSIONS = {
     "real": """pi(); e(); positive_infinity(); negative_infinity(); -2 ^ 2; 2 ^ -1; 2 ^ 3 ^ 2; 7 - 2 - 1
-        -7 %/% 2; -7 % 3
+        -7 %/% 2; -7 % 3; 2 * 5 %/% 3; 17 % 9 %/% 2; 24 %/% 4 %/% 2; 7 %/% 2 * 3
+        variance(v[1:1]); sd(v[1:1])
+        round(0.49999999999999994); rows(v); cols(v); rows(M[1]'); size(rep_array(M, 4))
         1 + 2 * 3 < 8; !0 + 1; 1 || 0 && 0; step(0); int_step(0); to_int(-2.7); is_inf(1.0); is_nan(1.0); round(-2.5)
         fmod(-7.5, 2); hypot(3, 4); atan2(1, -2); lbeta(2, 3.5); lchoose(7, 3); log_diff_exp(2, 1); log_mix(0.3, -1, -2)
         get_imag(to_complex(1, 2)); get_real(to_complex(1, 2)); sum(M); prod(M); mean(M); variance(M); sd(v); norm1(v)
@@ -147,11 +149,12 @@ EXPRESSIONS = {
         v[[3, 3, 1]] ~ v[{3, 3, 1}]; S @ v ~ S * v; w[:2] @ M ~ (w[:2]' * M)'; to_row_vector(v)'
         to_vector(append_array(rep_array(1, 2), rep_array(2, 1)))""",
     "vector[2]": "head(v, 2); tail(v, 2); segment(v, 2, 2); v[2:3]; rows_dot_product(M, M)",
-    "vector[6]": "to_vector(M); to_vector(to_array_1d(M)) ~ to_vector(M'); to_vector(linspaced_int_array(6, 1, 3))",
+    "vector[6]": "to_vector(M); to_vector(M'); to_vector(linspaced_int_array(6, 1, 3))",
     "matrix[3, 3]": """identity_matrix(3); diag_matrix(v); add_diag(S, 0.5); add_diag(S, v); diag_pre_multiply(v, S)
         diag_post_multiply(S, v); quad_form_diag(S, v); quad_form(S, C); crossprod(M); tcrossprod(C); transpose(C); C'
         multiply_lower_tri_self_transpose(S); cholesky_decompose(S); inverse(C); inverse_spd(S); rep_matrix(v, 3)
-        rep_matrix(2, 3, 3); append_row(M, v'); append_col(M', v); S @ C ~ S * C; S .* C; 2 * S
+        rep_matrix(2, 3, 3); append_row(M, v'); append_col(M', v); S @ C ~ S * C; S .* C; 2 * S; C ./ S; S / 2
+        rep_matrix(M[1]', 3); rep_matrix([1, 2, 3]', 3)
         gp_exp_quad_cov(to_array_1d(v), 1.5, 0.8); gp_exponential_cov(to_array_1d(v), 1.5, 0.8)
         gp_matern32_cov(to_array_1d(v), 1.5, 0.8); gp_matern52_cov(to_array_1d(v), 1.5, 0.8)
         gp_periodic_cov(to_array_1d(v), 1.5, 0.8, 2.0); gp_exp_quad_cov(to_array_1d(v), to_array_1d(w), 1.5, 0.8)
@@ -178,9 +181,8 @@ def stan_program():
 def stan(tmp_path_factory, toolchain):
     path = tmp_path_factory.mktemp("oracle") / "oracle.stan"
     path.write_text(stan_program())
-    program = compile_program(
-        StanSource(read_file(path, WHERE), (path.parent,), WHERE), toolchain, print, optimise=False
-    )
+    described = describe(StanSource(read_file(path, WHERE), (path.parent,), WHERE), toolchain)
+    program = compile_program(described, toolchain, print)
     with program.session({}, 1, time.monotonic() + 600) as session:
         output, _ = session.run(["method=sample", f"num_samples={DRAWS}", "algorithm=fixed_param"], rows=DRAWS)
     return output.shaped(output.numbers(output.width_for(output.variables)), output.variables)

@@ -161,3 +161,42 @@ def test_any_text_gives_a_value_or_a_clear_error(text):
         if set(entry.names) <= SCOPE.keys():
             value = entry.draw(np.random.default_rng(0), SCOPE)
             assert len(value) == 1 and value.dtype.kind in "ifc"
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("size(X)", "`rows(x)` or `num_elements(x)`"),
+        ("to_array_1d(X)", "`to_vector(x')` for rows"),
+        ("beta' * beta", "`@` for the dot product"),
+        ("beta * beta'", "outer"),
+        ("X[1] * beta", "`@` for the dot product"),
+        ("exp(2 * row(X, 1)) * beta", "`@` for the dot product"),
+        ("[1, 2, 3] * beta", "`.*`"),
+        ("X / X", "`./`"),
+        ("rep_matrix(beta', 2)", "as the rows"),
+        ("cols(X[1, :])", "`num_elements(x)`"),
+        ("to_matrix(beta')", "as one row"),
+        ("append_row(X[1], X[2])", "`[a, b]`"),
+        ("append_col(beta', beta')", "`append_array(a, b)`"),
+    ],
+)
+def test_what_stan_could_read_otherwise_is_refused_with_the_clear_form(text, advice):
+    with pytest.raises(InputError, match="ambiguous") as error:
+        draw(text)
+    assert advice in str(error.value)
+
+
+@pytest.mark.parametrize("text", ["X[:, 1] * X[:, 2]", "beta[group] * group", "X[1]' * beta", "X[1] .* beta", "X ./ X"])
+def test_products_that_mean_one_thing_are_taken(text):
+    assert draw(text).size > 1
+
+
+def test_one_number_is_the_weight_of_the_first_of_two_components():
+    entries = [
+        Entry("x[50]", f"mixture({weights}, normal(-9, 1), normal(9, 1))", Location("e"))
+        for weights in ("w", "[w, 1 - w]")
+    ]
+    short, long = (entry.draw(np.random.default_rng(0), {"w": np.array([0.2])}) for entry in entries)
+    assert np.array_equal(short, long)
+    assert np.array_equal(*(entry.log_density(short, {"w": np.array([0.2, 0.7])}) for entry in entries))
