@@ -2,9 +2,13 @@
 
 import difflib
 import errno
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 class Exit(IntEnum):
@@ -35,6 +39,11 @@ class ToolchainError(SbcError):
 class SimulationError(InputError):
     """One draw of the simulator went wrong; others may not."""
 
+    def __init__(self, message: str, *, is_transient: bool = False) -> None:
+        """A transient error, such as a timeout or a missing file, may not recur on another day or machine."""
+        super().__init__(message)
+        self.is_transient = is_transient
+
 
 @dataclass(frozen=True)
 class Location:
@@ -52,21 +61,66 @@ class Location:
         return InputError(f"{self}: {problem}" + (f"\nFix: {fix}" if fix else ""))
 
 
-def nearest(name: str, candidates: Iterable[str]) -> str | None:
+def most_alike(name: str, candidates: Iterable[str]) -> str | None:
     by_lower_case = {candidate.lower(): candidate for candidate in candidates}
     matches = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.6)
     return by_lower_case[matches[0]] if matches else None
 
 
-def suggest(name: str, candidates: Iterable[str], otherwise: str = "") -> str:
-    match = nearest(name, candidates)
+def suggest_key(name: str, candidates: Iterable[str], otherwise: str = "") -> str:
+    """For keys, files and labels, where the nearest one is a fair guess."""
+    match = most_alike(name, candidates)
     return f"did you mean `{match}`?" if match else otherwise
+
+
+def intended(name: str, candidates: Iterable[str]) -> str | None:
+    """The candidate of which this is a misspelling.
+
+    A mere likeness is not enough for a variable or a function: `Xc` is not `X`, nor is `log_shape` `shape`, and whoever
+    took such advice would calibrate another model.
+    """
+    return most_alike(name, [candidate for candidate in candidates if _is_misspelling(name, candidate)])
+
+
+def suggest(name: str, candidates: Iterable[str], otherwise: str = "") -> str:
+    match = intended(name, candidates)
+    return f"did you mean `{match}`?" if match else otherwise
+
+
+def _is_misspelling(name: str, other: str) -> bool:
+    ours, theirs = (re.findall(r"[a-z]+|[0-9]+", text.lower()) for text in (name, other))
+    if "".join(ours) == "".join(theirs):
+        return True
+    differing = [(word, wanted) for word, wanted in zip(ours, theirs, strict=False) if word != wanted]
+    return len(ours) == len(theirs) and len(differing) == 1 and _is_one_keystroke_apart(*differing[0])
+
+
+def _is_one_keystroke_apart(word: str, other: str) -> bool:
+    shorter, longer = sorted((word, other), key=len)
+    if word.isdigit() or len(shorter) < 2 or len(longer) - len(shorter) > 1:
+        return False
+    at = next((at for at, letter in enumerate(shorter) if letter != longer[at]), len(shorter))
+    if len(shorter) == len(longer):
+        is_swapped = word[at : at + 2] == other[at : at + 2][::-1] and word[at + 2 :] == other[at + 2 :]
+        return is_swapped or (at > 0 and len(word) > 4 and word[at + 1 :] == other[at + 1 :])
+    if shorter[at:] != longer[at + 1 :] or at == 0:
+        return False
+    # A last `c` or `z` marks a centred or standardised variable.
+    is_marked = at == len(shorter) and longer[at] in "cz"
+    return longer[at] == longer[at - 1] or (len(shorter) > 2 and not is_marked)
 
 
 def listing(names: Iterable[str], most: int = 8) -> str:
     quoted = [f"`{name}`" for name in names]
     rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest or "nothing"
+
+
+def printable(text: str) -> str:
+    """Without terminal colours, and with other control characters and lone surrogates spelt out as escapes."""
+    if text.isprintable():
+        return text
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], _COLOUR.sub("", text).replace("\r\n", "\n"))
 
 
 def explain_os_error(error: OSError) -> ToolchainError:

@@ -121,9 +121,17 @@ def variable_of(cell: str) -> str:
     return cell.partition("[")[0].partition(".")[0]
 
 
+def has_nan(value: Value) -> bool:
+    return any(np.isnan(leaf).any() for _, leaf in leaves("", value))
+
+
 def same_value(first: Value, second: Value) -> bool:
     ours, theirs = dict(leaves("", first)), dict(leaves("", second))
     return ours.keys() == theirs.keys() and all(np.array_equal(ours[key], theirs[key], equal_nan=True) for key in ours)
+
+
+def same_values(first: Values, second: Values) -> bool:
+    return first.keys() == second.keys() and all(same_value(value, second[name]) for name, value in first.items())
 
 
 def describe_shape(shape: tuple[int, ...]) -> str:

@@ -46,10 +46,6 @@ def test_fixed_cells_are_constant_and_silent(shapes):
     assert "Warning" not in shapes.text and (shapes.table("fits").status == "ok").all()
 
 
-def test_a_build_that_the_optimiser_damaged_is_replaced(shapes):
-    assert shapes.json["arms"][0]["optimisation"] == "O0" or shapes.json["versions"]["cmdstan"] != "2.39.0"
-
-
 def test_one_cell_is_ranked_and_none_is_skipped(shapes):
     assert shapes.summary.status[["single[1]", "unbounded"]].tolist() == ["pass", "pass"]
     assert not shapes.summary.index.str.startswith("none").any()

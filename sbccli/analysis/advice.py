@@ -7,18 +7,25 @@ from sbccli.analysis.assessment import Assessment, Verdict, arm_label
 from sbccli.analysis.health import Health, second_opinion_note
 from sbccli.analysis.splits import halves
 from sbccli.engine.loop import second_opinion_key
+from sbccli.engine.record import ArmRecord
 from sbccli.engine.store import Store
 from sbccli.errors import listing
+from sbccli.experiment.selection import JOINT_LOG_LIK
 from sbccli.experiment.spec import POSTERIOR, PYTHON
 
 MOST_LABELS = 4
 _WIDEN = "`sbc widen` can correct a width, but not a shift."
-_NEXT_STEPS = {
-    "agrees": "The simulator's density equals the model's, so suspect the sampling or a computed quantity. "
-    "A borderline failure may be a false alarm: try another `--seed`.",
-    "skipped": "Next, compare the model with the simulator wherever the failed quantities appear: priors, bounds, "
-    "rates and scales, and Jacobians. If `joint_log_lik` is among the worst, start with the likelihood.",
-}
+_SAME_DENSITY = "The simulator's density equals the model's, so suspect the sampling or a computed quantity."
+_COMPARE = (
+    "Next, compare the model with the simulator wherever the failed quantities appear: priors, bounds, rates and "
+    "scales, and Jacobians. If `joint_log_lik` is among the worst, start with the likelihood."
+)
+_SUSPECT_POOL = (
+    "The pool is a suspect, since it could not be verified: stacking is wrong if rows depend on each other, as in a "
+    "series, or if the model standardises its data. To have it checked, give the model or the simulator a `log_lik`."
+)
+# A correct model gives an adjusted p below this share of alpha in one of 50 of its false alarms.
+BORDERLINE = 0.02
 
 
 def by_text(assessment: Assessment, texts_of: Callable[[Health], Iterable[str]]) -> list[str]:
@@ -51,7 +58,7 @@ def obstacles(assessment: Assessment) -> list[str]:
 
 
 def notes(assessment: Assessment, store: Store) -> list[str]:
-    found = [f"Warning: {text}" for text in assessment.record.warnings]
+    found = [f"Warning: {text}" for text in assessment.record.own_warnings]
     found += by_text(assessment, lambda health: _arm_notes(assessment, health, store))
     found += by_text(assessment, lambda health: _about_truths(assessment, health))
     refused: dict[str, dict[str, None]] = {}
@@ -63,12 +70,18 @@ def notes(assessment: Assessment, store: Store) -> list[str]:
 
 def _arm_notes(assessment: Assessment, health: Health, store: Store) -> list[str]:
     arm = health.results.arm
-    rejected = any(row.status == "fail" for row in assessment.tested_in(health))
+    rejected = assessment.is_rejected(health)
     texts = [f"Warning: {text}" for text in arm.warnings]
     if arm.density_check == "differs":
-        texts.append(f"The check before the fits found that {arm.density_note}.")
-    elif rejected and not health.is_troubled:
+        texts.append(mismatch_text(arm))
+    elif rejected and arm.premises.get("pooling") == "unverified":
+        texts.append(_SUSPECT_POOL)
+    if rejected and arm.density_check != "differs" and not health.is_troubled:
         texts.append(_next_step(assessment, health))
+    if rejected and _is_borderline(assessment):
+        texts.append("The failure is borderline, and may be a false alarm: try another `--seed`.")
+    if about_nan := health.about_nan():
+        texts.append(f"{about_nan} NaN ranks above all numbers.{_log_lik_error(health)}")
     for name, values in health.results.splits.items():
         texts += [f"`split_by.{name}` is the same for all datasets, so it splits nothing."] * (
             not list(halves(name, values))
@@ -83,6 +96,27 @@ def _arm_notes(assessment: Assessment, health: Health, store: Store) -> list[str
         if rhats := [rhat for rhat in rhats if not math.isnan(rhat)]:
             texts.append(second_opinion_note(rhats))
     return texts
+
+
+def mismatch_text(arm: ArmRecord) -> str:
+    found = f"The check before the fits found that {arm.density_note}."
+    return f"{found} If the difference is meant, add `allow_mismatch: true`." if arm.mismatch_fails else found
+
+
+def _is_borderline(assessment: Assessment) -> bool:
+    record = assessment.record
+    if record.early_stop or any(arm.density_check == "differs" for _, arm in record.arms()):
+        return False
+    return min(row.p_adjusted for row in assessment.failures) > BORDERLINE * record.alpha
+
+
+def _log_lik_error(health: Health) -> str:
+    if JOINT_LOG_LIK not in health.results.with_nan():
+        return ""
+    series = health.results.series(JOINT_LOG_LIK)
+    sim = series.sim[series.has_nan > 0][0]
+    message = next(fit.diagnostics.message for fit in health.results.fits if fit.sim == sim)
+    return f" In simulation {sim}: {message}" if message else ""
 
 
 def _about_truths(assessment: Assessment, health: Health) -> Iterator[str]:
@@ -123,7 +157,7 @@ def _next_step(assessment: Assessment, health: Health) -> str:
     if arm.method == PYTHON:
         return "The fitter does not give the posterior of the simulator's prior and likelihood. Compare the two."
     if arm.method == "nuts":
-        return _NEXT_STEPS[arm.density_check]
+        return _SAME_DENSITY if arm.density_check == "agrees" else _COMPARE
     widen = " " + _WIDEN if any("too narrow" in row.diagnosis for row in assessment.tested_in(health)) else ""
     if any(
         (other.results.scenario, other.results.arm.model, other.results.arm.method)

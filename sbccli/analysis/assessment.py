@@ -10,11 +10,13 @@ import numpy as np
 
 from sbccli.analysis.calibration import Row, calibrate, final_alpha
 from sbccli.analysis.comparison import Difference, compare
+from sbccli.analysis.doubts import reconsider
 from sbccli.analysis.health import Health
 from sbccli.analysis.results import ArmResults, Reader, collect
+from sbccli.analysis.sensitivity import LARGEST_MISSED_SHIFT, Sensitivity, has_too_few_ranks, sensitivity
 from sbccli.engine.record import RunRecord
 from sbccli.engine.store import Store
-from sbccli.stats.power import Detectable, detectable
+from sbccli.errors import listing
 from sbccli.stats.uniformity import normal_scores
 
 SECOND_OPINIONS = 5
@@ -34,14 +36,13 @@ class Assessment:
     rows: list[Row]
     health: list[Health]
     """In the order of `record.arms()`."""
-    detectable: Detectable | None
     differences: list[Difference]
 
     @property
     def failures(self) -> list[Row]:
         return [row for row in self.rows if row.status == "fail"]
 
-    @property
+    @cached_property
     def tested(self) -> list[Row]:
         return [row for row in self.rows if row.is_tested]
 
@@ -67,13 +68,38 @@ class Assessment:
 
     def obstacles_of(self, health: Health) -> list[str]:
         """Why the arm cannot pass."""
-        is_empty = not self.tested_in(health) and health.dropped < health.total
-        return health.obstacles() + [NOTHING_RANKED] * is_empty
+        rows, found = self.tested_in(health), health.obstacles()
+        if not rows:
+            return [*found, NOTHING_RANKED] if health.dropped < health.total else found
+        if self.record.command != "run":
+            return found
+        if explained := [row.title for row in rows if row.status == "inconclusive"]:
+            found.insert(
+                0,
+                f"The rejection of {listing(explained, 4)} may be no fault of the model: {'; '.join(health.doubts())}.",
+            )
+        if not (self.is_rejected(health) or self.record.early_stop) and has_too_few_ranks(
+            rows, len(self.tested), final_alpha(self.record)
+        ):
+            found.append(
+                f"{max(row.n for row in rows)} ranks are too few to catch even a shift of {LARGEST_MISSED_SHIFT:g} sd. "
+                "Raise `n_sims`."
+            )
+        return found
+
+    def is_rejected(self, health: Health) -> bool:
+        return any(row.status == "fail" for row in self.tested_in(health))
+
+    @cached_property
+    def sensitivity(self) -> Sensitivity | None:
+        return (
+            sensitivity(self.tested, final_alpha(self.record)) if self.tested and not self.record.early_stop else None
+        )
 
     def verdict_of(self, health: Health) -> Verdict:
         if health.total < self.record.last_sim:
             return Verdict.INTERRUPTED
-        if any(row.status == "fail" for row in self.tested_in(health)):
+        if self.is_rejected(health) or health.results.arm.mismatch_fails:
             return Verdict.FAIL
         # A run that stops early never stops to pass.
         return Verdict.INCONCLUSIVE if self.obstacles_of(health) or self.record.early_stop else Verdict.PASS
@@ -116,10 +142,5 @@ def assess(store: Store, record: RunRecord, also: Mapping[tuple[str, str], Reade
     ]
     rows = calibrate(record, arms)
     health = [Health.of(results) for results in arms]
-    tested = [row for row in rows if row.is_tested]
-    power = None
-    if tested and not record.early_stop:
-        # Where sizes are random, the rarest cells would speak for all; take each arm's best-covered quantity.
-        n = min({row.results: row.n for row in sorted(tested, key=lambda row: row.n)}.values())
-        power = detectable(n, min(results.arm.draws for results in arms), len(tested), final_alpha(record))
-    return Assessment(record, rows, health, power, compare(record, [row for row in rows if row.subset == "all"]))
+    reconsider(store, record, rows, health)
+    return Assessment(record, rows, health, compare(record, [row for row in rows if row.subset == "all"]))

@@ -5,7 +5,8 @@ Small simulations are put together, since NumPy's cost for each call would outwe
 
 import itertools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +14,10 @@ import numpy as np
 from sbccli.engine.codec import decode_alike, outline_of
 from sbccli.engine.record import ArmRecord, RunRecord, ScenarioRecord
 from sbccli.engine.store import StoredFit
-from sbccli.errors import InputError, Location, listing
+from sbccli.errors import InputError, Location
 from sbccli.experiment.selection import Selection
 from sbccli.expressions.expression import Expression, batch_of_one
-from sbccli.fitters.base import Diagnostics, Status
+from sbccli.fitters.base import Diagnostics
 from sbccli.stats.predictives import KINDS, Predictive
 from sbccli.values import Array, Values, cell_columns, cell_names, leaves
 
@@ -48,11 +49,13 @@ class Batch:
     fits: list[FitRow]
     cells: tuple[str, ...] = ()
     blocks: list[Block] = field(default_factory=list)
-    """Of those fits that are ranked. There are none if no fit is, or no cell is scored."""
+    """There are none if the fits gave no posterior, or no cell is scored."""
+    unranked: dict[str, str] = field(default_factory=dict)
+    """Scored variables that have no rank in these simulations, with the reason."""
 
     @property
     def sims(self) -> Array:
-        return np.array([fit.sim for fit in self.fits if fit.diagnostics.is_ranked])
+        return np.array([fit.sim for fit in self.fits])
 
 
 class BatchReader:
@@ -96,14 +99,12 @@ class BatchReader:
         posterior = stored["parts"][self.arm.part] if self.arm.part else stored
         truths = {leaf: array for name, value in simulated.items() for leaf, array in leaves(name, value)}
         truths |= posterior["truth"]
-        faults: dict[int, str] = {}
+        unranked: dict[str, str] = {}
 
         def agree(leaf: str, shape: tuple[int, ...]) -> bool:
-            if truths[leaf].shape[1:] != shape and self._scored(leaf, shape)[0]:
-                faults.update(
-                    dict.fromkeys(range(len(fits)), f"`{leaf}` has one shape in the simulator and another in the fit")
-                )
-            return truths[leaf].shape[1:] == shape
+            if truths[leaf].shape[1:] != shape:
+                unranked[leaf] = "it has one shape in the simulator and another in the fit"
+            return leaf not in unranked
 
         # The truth comes before the draws, so that one computation treats them all alike.
         stacked = {
@@ -111,37 +112,26 @@ class BatchReader:
             for leaf, draws in posterior["draws"].items()
             if leaf in truths and agree(leaf, draws.shape[2:])
         }
-        try:
-            stacked |= self._derived(truths, stacked) if self.derived and not faults else {}
-        except InputError as error:
-            faults[0] = str(error)
+        stacked |= self._derived(truths, stacked, unranked) if self.derived else {}
         cells, table = self._drawn(stacked, len(fits))
-        for row in np.flatnonzero(np.isnan(table).any(axis=(1, 2))).tolist():
-            lost = [cells[column] for column in np.flatnonzero(np.isnan(table[row]).any(axis=1))]
-            faults.setdefault(row, f"{listing(lost, 3)} is not a number (NaN) at the truth or a draw")
-        formulas = []
+        blocks = []
+        if cells:
+            blocks.append(Block(slice(0, len(cells)), table[..., 0], np.moveaxis(table[..., 1:], -1, 0)))
         for name, (kind, *arguments) in posterior.get("predictives", {}).items():
             predictive = KINDS[kind](*arguments)
             # A bare rank needs no truth.
             truths.setdefault(name, np.full(predictive.shape, np.nan))
-            formulas += [(name, predictive)] * agree(name, predictive.shape[1:])
-
-        ranked = [row for row in range(len(fits)) if row not in faults]
-        fits = [_failed(fit, faults[row]) if row in faults else fit for row, fit in enumerate(fits)]
-        table = table[ranked] if faults else table
-        blocks = [Block(slice(0, len(cells)), table[..., 0], np.moveaxis(table[..., 1:], -1, 0))] * bool(cells)
-        for name, predictive in formulas:
             names, columns = self._scored(name, predictive.shape[1:])
-            if names and ranked:
+            if names and agree(name, predictive.shape[1:]):
                 own = predictive.arguments[0].shape[len(predictive.shape) :]
-                arguments = [values.reshape(len(fits), -1, *own)[ranked][:, columns] for values in predictive.arguments]
-                place, truth = (
-                    slice(len(cells), len(cells) + len(names)),
-                    cell_columns(truths[name])[ranked][:, columns],
-                )
-                blocks.append(Block(place, truth, type(predictive)(*arguments)))
+                arguments = [values.reshape(len(fits), -1, *own)[:, columns] for values in predictive.arguments]
+                place = slice(len(cells), len(cells) + len(names))
+                blocks.append(Block(place, cell_columns(truths[name])[:, columns], type(predictive)(*arguments)))
                 cells += names
-        return Batch(fits, cells, blocks if ranked else [])
+        return Batch(fits, cells, blocks, {name: why for name, why in unranked.items() if self._is_scored(name)})
+
+    def _is_scored(self, name: str) -> bool:
+        return self.selection.wants(name) or any(cell.startswith(f"{name}[") for cell in self.arm.quantities)
 
     def _scored(self, leaf: str, shape: tuple[int, ...], is_complex: bool = False) -> tuple[tuple[str, ...], Array]:
         """The cells that are scored, and their places among all the leaf's."""
@@ -163,22 +153,42 @@ class BatchReader:
                 cells += names
         return cells, np.ascontiguousarray(np.concatenate(tables, axis=1))
 
-    def _derived(self, truths: Values, stacked: Values) -> Values:
-        """For a batch of one."""
+    def _derived(self, truths: Values, stacked: Values, unranked: dict[str, str]) -> Values:
+        """For a batch of one. It adds to `unranked` those that cannot be computed."""
         # What has no draws is data, or has no cells.
         scope = batch_of_one(self.scenario.data) | truths | {leaf: rows[0] for leaf, rows in stacked.items()}
+        count, found = self.arm.draws + 1, {}
         for name, expression in self.derived.items():
-            scope[name] = expression.evaluate(scope)
-        return {
-            name: np.broadcast_to(scope[name], (1, self.arm.draws + 1, *scope[name].shape[1:])) for name in self.derived
-        }
+            if lacking := [read for read in expression.names if read in unranked]:
+                unranked[name] = f"it reads `{lacking[0]}`, which has no rank"
+                continue
+            try:
+                scope[name] = _where_defined(expression, scope, count)
+            except InputError as error:
+                unranked[name] = str(error).partition("\n")[0]
+            else:
+                found[name] = np.broadcast_to(scope[name], (1, count, *scope[name].shape[1:]))
+        return found
+
+
+def _where_defined(expression: Expression, scope: Values, count: int) -> Array:
+    """NaN at a truth or draw where it has no value, such as the Cholesky factor of an indefinite matrix."""
+    try:
+        return expression.evaluate(scope)
+    except InputError:
+        rows = {}
+        for row in range(count):
+            with suppress(InputError):
+                rows[row] = expression.evaluate(
+                    {name: scope[name][[row % len(scope[name])]] for name in expression.names}
+                )
+        shapes = {value.shape for value in rows.values()}
+        if len(shapes) != 1:
+            raise
+    undefined = np.full(shapes.pop(), np.nan)
+    return np.concatenate([rows.get(row, undefined) for row in range(count)])
 
 
 def _outlines(stored: StoredFit) -> tuple[bytes, bytes] | None:
     dataset, posterior = stored.outcome.dataset, stored.outcome.posterior
     return (outline_of(dataset), outline_of(posterior)) if dataset and posterior else None
-
-
-def _failed(fit: FitRow, reason: str) -> FitRow:
-    message = "; ".join(filter(None, [reason, fit.diagnostics.message]))
-    return fit._replace(diagnostics=replace(fit.diagnostics, status=Status.FAILED, message=message))

@@ -59,7 +59,7 @@ def biases(assessment: Assessment) -> list[Bias]:
 
 
 def _bias(results: ArmResults, cell: str) -> Bias:
-    series = results.series(cell)
+    series = results.series(cell).defined
     n, coverage = len(series.sim), (hits(series.pit, LEVELS) / len(series.sim)).tolist()
 
     def standard_error(values: Array) -> float:

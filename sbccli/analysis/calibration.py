@@ -46,6 +46,7 @@ class Row:
     crps: float = NAN
     crps_se: float = NAN
     diagnosis: str = ""
+    n_nan: int = 0
     results: ArmResults = field(kw_only=True, repr=False)
     among: Array | None = field(default=None, kw_only=True, repr=False)
     gammas: tuple[float, float] = field(default=(NAN, NAN), kw_only=True)
@@ -118,6 +119,7 @@ def _describe(
 ) -> Row:
     series = results.series(cell, among)
     row = Row(results.scenario, results.arm.name, cell, subset, len(series.pit), results=results, among=among)
+    row.n_nan = int(series.has_nan.sum())
     if series.is_tied.all():
         return row
     raw, folded = np.sort(series.pit), np.sort(fold(series.pit))
@@ -127,7 +129,8 @@ def _describe(
     row.ks, row.ks_folded = uniformity.ks_distance(raw), uniformity.ks_distance(folded)
     if row.n >= histogram.FEWEST_FOR_CHI_SQUARE:
         row.chi2, row.chi2_df, row.p_chi2 = histogram.chi_square(histogram.bin_counts(raw, bins_for(record, row.n)))
-    row.z_mean, row.z_sd = _mean_and_sd(series.z[~np.isnan(series.z)])
+    # A fit that misses the truth with no spread has no z. Without the worst fits a summary would flatter, so it is NaN.
+    row.z_mean, row.z_sd = _mean_and_sd(series.z[series.is_tied == 0])
     row.crps, crps_sd = _mean_and_sd(series.crps)
     row.crps_se = crps_sd / math.sqrt(row.n)
     return row

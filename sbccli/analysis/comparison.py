@@ -82,10 +82,10 @@ def _difference(row: Row, baseline: Row, refusal: str) -> Difference:
         difference.note = "a bare rank has no CRPS"
     elif len(sims) < 2:
         difference.note = "the arms share fewer than two simulations"
-    elif not np.allclose(ours.truth[here], theirs.truth[there], rtol=SAME_TRUTH, atol=SAME_TRUTH):
+    elif not np.allclose(ours.truth[here], theirs.truth[there], rtol=SAME_TRUTH, atol=SAME_TRUTH, equal_nan=True):
         difference.note = "the arms define it differently"
     elif not np.isfinite(scores).all():
-        difference.note = "a truth or a draw is infinite"
+        difference.note = "a truth or a draw is infinite or NaN"
     else:
         difference.delta_crps, difference.se, difference.lower, difference.upper = paired_difference(*scores)
         difference.baseline_crps = float(scores[1].mean())

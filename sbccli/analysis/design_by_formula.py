@@ -16,7 +16,7 @@ from sbccli.analysis.design import (
     gap_of,
     require_matched,
 )
-from sbccli.engine.checks.overrides import unread_scenario_data
+from sbccli.engine.checks.overrides import check_no_shadowed_data, unread_scenario_data
 from sbccli.errors import InputError, Location, listing, suggest
 from sbccli.experiment.design_settings import LINEAR_NUMBERS
 from sbccli.experiment.spec import DEFAULT, DesignSpec, Experiment, LinearSpec, Scenario
@@ -32,6 +32,7 @@ def design_by_formula(experiment: Experiment) -> Design:
         if scenario.design.linear is None:
             raise scenario.design.where.error(f"only some scenarios have `linear`; {scenario.name} has not")
         _add(design, scenario, scenario.design.linear, _given(scenario, scenario.design.linear, reads))
+    check_no_shadowed_data(experiment, reads)
     for unread in unread_scenario_data(experiment, reads):
         raise unread
     cells = list(dict.fromkeys(found.quantity for found in design.resolutions))

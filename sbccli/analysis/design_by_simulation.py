@@ -67,7 +67,9 @@ def design_by_simulation(store: Store, record: RunRecord) -> tuple[Design, Asses
         measured = {
             cell
             for cell in filter(health.results.is_estimated, health.results.cells)
-            if cell != JOINT_LOG_LIK and arm.kind_of(cell) != "rank" and len(health.results.series(cell).sim) > 1
+            if cell != JOINT_LOG_LIK
+            and arm.kind_of(cell) != "rank"
+            and len(health.results.series(cell).defined.sim) > 1
         }
         found = [
             _resolution(
@@ -166,7 +168,7 @@ def with_prior_sds(plan: Plan, executor: Executor) -> RunRecord:
                 derived,
                 experiment.selection,
                 100,
-                job.modules,
+                job.datasets_code.fingerprinted + job.datasets_code.neighbours,
             )
             if (
                 count := min(PRIOR_WORLDS, PRIOR_NUMBERS // max(1, *(len(arm.quantities) for arm in record.arms)))

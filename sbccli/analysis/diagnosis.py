@@ -7,15 +7,45 @@ import numpy as np
 from sbccli.analysis.results import Series
 from sbccli.experiment.selection import JOINT_LOG_LIK
 from sbccli.stats.uniformity import normal_scores, score_tests
+from sbccli.values import Array
 
 STANDARD_ERRORS = 3
 P_OF_THREE_ERRORS = 0.0027
 SMALLEST_FACTOR = 1.03
 FORMULA_TAIL = 0.005
+# An outlier lies this many robust sd out. They are named if they inflate the sd of z by the factor.
+OUTLYING, INFLATION = 5, 1.2
+IQR_OF_NORMAL = 1.349
+FEWEST_TO_DESCRIBE = 10
 
 
 def diagnose(quantity: str, series: Series) -> str:
-    """A shift comes before a fault of width, and the shape is blamed only when neither explains the failure."""
+    """Fits that are NaN or far off are named apart, or a few would set the size of a fault that the rest lack."""
+    n, rest, apart = len(series.pit), series.defined, []
+    if len(rest.pit) < n:
+        apart.append(f"is NaN, at the truth or a draw, in {n - len(rest.pit):,} of {n:,} simulations")
+    if (is_outlier := _outliers(rest.z)).any():
+        furthest = _rounded(np.abs(rest.z[is_outlier]).max())
+        apart.append(f"misses the truth by far in {is_outlier.sum():,} of {n:,} simulations, by up to {furthest} sd")
+        rest = rest.among(~is_outlier)
+    if not apart:
+        return _fault(quantity, series, is_rejected=True)
+    in_rest = _fault(quantity, rest, is_rejected=False) if len(rest.pit) >= FEWEST_TO_DESCRIBE else ""
+    return "; ".join([*apart, f"otherwise {in_rest}"] if in_rest else apart)
+
+
+def _outliers(z: Array) -> Array:
+    finite, none = z[np.isfinite(z)], np.zeros(len(z), dtype=bool)
+    if len(finite) < FEWEST_TO_DESCRIBE:
+        return none
+    lower, median, upper = np.quantile(finite, [0.25, 0.5, 0.75])
+    is_outlier = np.isfinite(z) & (np.abs(z - median) > OUTLYING * max(1, (upper - lower) / IQR_OF_NORMAL))
+    with np.errstate(over="ignore"):
+        return is_outlier if finite.std() > INFLATION * z[np.isfinite(z) & ~is_outlier].std() else none
+
+
+def _fault(quantity: str, series: Series, *, is_rejected: bool) -> str:
+    """A shift comes before a fault of width, and the shape is blamed only when neither explains a rejection."""
     scores, n = normal_scores(series.pit), len(series.pit)
     mean, spread = float(scores.mean()), float(scores.std(ddof=1)) if n > 1 else 1.0
     p_mean, p_var = score_tests(series.pit)
@@ -31,7 +61,7 @@ def diagnose(quantity: str, series: Series) -> str:
         is_narrow, is_wide = scale > math.exp(max(0.4, 4 / math.sqrt(n))), False
     else:
         width_is_off = p_var < P_OF_THREE_ERRORS
-        if not is_shifted and not width_is_off:
+        if is_rejected and not is_shifted and not width_is_off:
             # With few quantities, a test can reject at less than three standard errors.
             width_is_off = p_var <= min(p_mean, 0.02)
         is_narrow, is_wide = width_is_off and spread > 1, width_is_off and spread < 1
@@ -48,6 +78,8 @@ def diagnose(quantity: str, series: Series) -> str:
         faults.append(f"too {'narrow' if is_narrow else 'wide'}{amount if factor > SMALLEST_FACTOR else ''}")
     if _runs_against_truth(series):
         faults.append("falls as the truth rises, as with a flipped sign or an inverse")
+    if not is_rejected:
+        return "; ".join(faults)
     expected = float(np.mean(2 * tail))
     if not faults and is_beyond.sum() > n * expected + STANDARD_ERRORS * math.sqrt(n * expected):
         place = "in its outermost 1%" if np.isnan(series.max_rank).all() else "beyond all draws"

@@ -1,7 +1,10 @@
 """`--fail-fast`: watching a run, in the order of its simulations, for overwhelming evidence."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from sbccli.analysis.assessment import assess
 from sbccli.analysis.results import Series
 from sbccli.analysis.scoring import Scorer
 from sbccli.engine.record import EarlyStop, RunRecord
@@ -21,7 +24,7 @@ class Watch:
         self.sums = [np.zeros((3, len(columns))) for columns in self.columns]
         self.threshold = log_threshold(max(1, sum(map(len, self.columns))), record.alpha)
         self.finished = {arm.fingerprint: store.finished(arm.fingerprint) for _, arm in self.arms}
-        self.seen = 0
+        self.seen = self.next_look = 0
         self.stop: EarlyStop | None = None
 
     def add(self, fits: str, sim: int) -> None:
@@ -34,8 +37,12 @@ class Watch:
             and all(self.seen + 1 in sims for sims in self.finished.values())
         ):
             self.seen += 1
-            if rejected := [found for job in range(len(self.arms)) for found in self._update(job, self.seen)]:
-                self.stop = EarlyStop(self.seen, rejected)
+            rejected = [found for job in range(len(self.arms)) for found in self._update(job, self.seen)]
+            if rejected and self.seen >= self.next_look:
+                # Lost simulations or poor mixing could explain it, and then the run goes on.
+                stop, self.next_look = EarlyStop(self.seen, rejected), 2 * self.seen
+                if assess(self.store, replace(self.record, early_stop=stop)).failures:
+                    self.stop = stop
         return self.stop is not None
 
     def _update(self, job: int, sim: int) -> list[list[str]]:

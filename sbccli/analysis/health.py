@@ -4,20 +4,29 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from sbccli.analysis.batches import FitRow
 from sbccli.analysis.results import ArmResults
-from sbccli.engine.simulation import SIMULATOR_FAILED
+from sbccli.errors import listing
 from sbccli.experiment.spec import DEFAULT
 from sbccli.fitters.base import Diagnostics, Status
 
 MOST_UNUSABLE = 0.1
 RHAT_LIMIT = 1.01
 PARETO_K_LIMIT = 0.7
-# What the ESS rule of NUTS leaves at the least.
-ENOUGH_EFFICIENCY = 0.76
 # Well above the noise of four healthy chains.
 RHAT_OF_SEPARATE_MODES = 1.05
+# Chains that merely mix slowly seldom differ by this much.
+RHAT_OF_DISTANT_MODES = 1.5
+MODES = (
+    "Chains, or the halves of a single one, differ so much if they sit in separate modes or have barely moved. For "
+    "modes, as under label switching, sampling longer will not help: order or otherwise identify the parameters."
+)
+
+
+def is_poor_base_fit(fit: Diagnostics, block_size: int) -> bool:
+    return fit.ess_for_rule < block_size / 2 or fit.rhat > RHAT_OF_SEPARATE_MODES
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +89,51 @@ class Health:
 
     @property
     def poor_base_fits(self) -> list[Diagnostics]:
-        enough = self.results.arm.block_size / 2
-        return [fit for fit in self.results.base_fits if fit.ess_for_rule < enough or fit.rhat > RHAT_OF_SEPARATE_MODES]
+        return [fit for fit in self.results.base_fits if is_poor_base_fit(fit, self.results.arm.block_size)]
+
+    @cached_property
+    def without_dataset(self) -> list[FitRow]:
+        """Those that the simulator lost. Unlike a failed fit, that can depend on the truth."""
+        return [fit for fit in self.results.fits if fit.diagnostics.simulator_failed and fit.attempts is None]
+
+    @cached_property
+    def short_of_ess(self) -> list[FitRow]:
+        return [
+            fit
+            for fit in self.results.fits
+            if fit.diagnostics.status is Status.SHORT and not math.isnan(fit.diagnostics.ess_for_rule)
+        ]
+
+    @property
+    def is_autocorrelated(self) -> bool:
+        """For a Python fitter, whose fits have no ESS of their own."""
+        return self.results.efficiency < 1
+
+    @property
+    def has_doubts(self) -> bool:
+        """Whether something other than the posterior could cause a rejection."""
+        return bool(self.doubts())
+
+    def doubts(self) -> list[str]:
+        """What could, each with what to change."""
+        found, total = [], self.total
+        if self.without_dataset:
+            found.append(
+                f"the simulator failed, hung or crashed in {len(self.without_dataset):,} of {total:,} simulations, "
+                "which leaves out certain truths (make it work for every truth, or narrow the prior on both sides)"
+            )
+        if self.short_of_ess:
+            found.append(
+                f"{len(self.short_of_ess):,} of {total:,} fits were short of ESS, and such poor mixing makes a correct "
+                "posterior look too narrow (sample longer, or reparameterise)"
+            )
+        if self.is_autocorrelated:
+            found.append("successive draws are correlated, and such poor mixing distorts the ranks (return more draws)")
+        if self.poor_base_fits:
+            found.append("the fits that supply the truths mixed poorly")
+        if self.results.unranked:
+            found.append(f"{listing(self.results.unranked, 3)} could not be ranked in some simulations")
+        return found
 
     def _poor_base(self) -> str:
         poor, arm = self.poor_base_fits, self.results.arm
@@ -91,7 +143,21 @@ class Health:
             f"{min(fit.ess_for_rule for fit in poor):.0f}{rhat}), so the truths may not come from the posterior. "
             f"Sample longer or reparameterise{f' `{arm.truth_from}`' * (arm.truth_from != DEFAULT)}, "
             "or take `truth_from` an arm that mixes well."
-        )
+        ) + (f" {MODES}" if any(fit.rhat > RHAT_OF_DISTANT_MODES for fit in poor) else "")
+
+    def _unranked(self, name: str) -> str:
+        reasons = self.results.unranked[name]
+        return f"`{name}` has no rank in {len(reasons):,} of {self.total:,} simulations: {reasons[0]}."
+
+    def _is_often_unranked(self, name: str) -> bool:
+        return len(self.results.unranked[name]) > MOST_UNUSABLE * self.total
+
+    def about_nan(self) -> str:
+        counts = self.results.with_nan()
+        if not counts:
+            return ""
+        most = f"{'up to ' if len(set(counts.values())) > 1 else ''}{max(counts.values()):,} of {self.total:,}"
+        return f"{listing(counts, 3)} is not a number (NaN) at the truth or a draw in {most} simulations."
 
     def _correlation(self) -> str:
         draws = self.results.arm.draws
@@ -104,6 +170,7 @@ class Health:
         """Why the arm cannot pass, each with what to change."""
         found = [self._correlation()] if self.results.efficiency < 0.5 else []
         found += [self._poor_base()] if self.poor_base_fits else []
+        found += [self._unranked(name) for name in self.results.unranked if self._is_often_unranked(name)]
         if self.dropped + self.barely_mixed <= MOST_UNUSABLE * self.total:
             return found
         if self.failed:
@@ -129,15 +196,11 @@ class Health:
             notes.append(f"First error (simulation {first.sim}, seed {first.seed}): {first.diagnostics.message}")
         if self.dropped and passed:
             notes.append(f"The pass covers only the {total - self.dropped} of {total} datasets that fitted.")
-        if rejected and (lost := sum(fit.diagnostics.message.startswith(SIMULATOR_FAILED) for fit in self.failed)):
+        notes += [self._unranked(name) for name in self.results.unranked if not self._is_often_unranked(name)]
+        if apart := [fit.diagnostics.rhat for fit in self.results.fits if fit.diagnostics.rhat > RHAT_OF_DISTANT_MODES]:
             notes.append(
-                f"The simulator failed {lost} times. That leaves out certain truths, which can itself fail a model."
-            )
-        if self.results.efficiency < ENOUGH_EFFICIENCY and rejected:
-            notes.append(f"Poor mixing may explain the failure. {self._correlation()}")
-        if rejected and self.results.arm.method == "nuts" and self.counts["short"] > MOST_UNUSABLE * total:
-            notes.append(
-                f"Poor mixing may explain the failure: {self.counts['short']} of {total} fits were short of ESS."
+                f"{len(apart)} of {total} fits had an R-hat above {RHAT_OF_DISTANT_MODES} (up to {max(apart):.2f}). "
+                + MODES
             )
         if self.at_max_treedepth:
             notes.append(f"{self.at_max_treedepth} of {total} fits reached `max_treedepth`.")

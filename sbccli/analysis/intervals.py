@@ -12,7 +12,7 @@ from sbccli.values import Array
 
 
 class Intervals(NamedTuple):
-    """One quantity over the simulations that ranked it."""
+    """One quantity over the simulations in which it is a number."""
 
     sim: Array
     truth: Array
@@ -38,7 +38,8 @@ class IntervalCollector:
             for column, cell in enumerate(batch.cells):
                 self.places.setdefault(cell, []).append((batch.cells, column))
         numbers = np.concatenate([self._numbers(block, batch.cells[block.columns]) for block in batch.blocks], axis=-1)
-        self.pieces.setdefault(batch.cells, []).append((batch.sims, numbers))
+        is_defined = np.concatenate([_is_defined(block) for block in batch.blocks], axis=-1)
+        self.pieces.setdefault(batch.cells, []).append((batch.sims, np.concatenate([numbers, is_defined[None]])))
 
     def _numbers(self, block: Block, cells: tuple[str, ...]) -> Array:
         """Axes: field, simulation, cell."""
@@ -74,4 +75,12 @@ class IntervalCollector:
             sims.append(pieces[0][0])
             columns.append(pieces[0][1][..., column])
         numbers = np.concatenate(columns, axis=1)
-        return Intervals(np.concatenate(sims), *numbers[:5], *np.split(numbers[5:], 2))
+        is_defined = numbers[-1] > 0
+        numbers = numbers[:-1, is_defined]
+        return Intervals(np.concatenate(sims)[is_defined], *numbers[:5], *np.split(numbers[5:], 2))
+
+
+def _is_defined(block: Block) -> Array:
+    if isinstance(block.posterior, Predictive):
+        return ~np.isnan(block.truth) | isinstance(block.posterior, Rank)
+    return ~(np.isnan(block.truth) | np.isnan(block.posterior).any(axis=0))

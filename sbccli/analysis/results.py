@@ -28,6 +28,16 @@ class Series(NamedTuple):
     sd: Array
     crps: Array
     is_tied: Array
+    has_nan: Array
+    """At the truth or a draw."""
+
+    def among(self, mask: Array) -> "Series":
+        return Series(*(values[mask] for values in self))
+
+    @property
+    def defined(self) -> "Series":
+        """NaN has a rank, but no size."""
+        return self.among(self.has_nan == 0)
 
     @property
     def z(self) -> Array:
@@ -57,6 +67,8 @@ class ArmResults:
     """Those that supplied the truths, in posterior mode."""
     splits: dict[str, Array]
     """The values of `split_by`, indexed by simulation."""
+    unranked: dict[str, list[str]]
+    """For each scored variable, the reason in each simulation that has a fit but no rank for it."""
 
     def series(self, cell: str, among: Array | None = None) -> Series:
         """`among` is a mask, indexed by simulation."""
@@ -64,9 +76,14 @@ class ArmResults:
         ranked = ~np.isnan(numbers[FIELDS.index("pit")]) & (True if among is None else among[self.sims])
         return Series(self.sims[ranked], *numbers[:, ranked])
 
+    def with_nan(self) -> dict[str, int]:
+        """The quantities that are NaN in some simulations, and in how many."""
+        counts = np.nansum(self.numbers[FIELDS.index("has_nan")], axis=0).astype(int).tolist()
+        return {cell: counts[column] for cell, column in self.cells.items() if counts[column]}
+
     def is_estimated(self, cell: str) -> bool:
         """Not a constant. One that the data fix exactly counts, although no test can use its ranks."""
-        series = self.series(cell)
+        series = self.series(cell).defined
         return len(series.sim) > 0 and (not series.is_tied.all() or series.truth.min() < series.truth.max())
 
 
@@ -76,13 +93,16 @@ def collect(
     scorer = Scorer(record, scenario, arm)
     fits: list[FitRow] = []
     cells: dict[str, int] = {}
+    unranked: dict[str, list[str]] = {}
     count = store.count(arm.fingerprint, record.last_sim)
     numbers = np.full((len(FIELDS), count, len(arm.quantities)), np.nan)
     last_cells: tuple[str, ...] = ()
     columns = np.zeros(0, dtype=int)
     for batch, scores in scorer.scores(store.fits(scenario.datasets_of(arm), arm.fingerprint, 1, record.last_sim)):
-        rows = len(fits) + np.flatnonzero([fit.diagnostics.is_ranked for fit in batch.fits])
+        rows = len(fits) + np.arange(len(batch.fits))
         fits += batch.fits
+        for name, reason in batch.unranked.items():
+            unranked.setdefault(name, []).extend([reason] * len(batch.fits))
         if scores is None:
             continue
         if batch.cells != last_cells:
@@ -104,4 +124,5 @@ def collect(
         scorer.efficiency,
         base_fits,
         split_values(store, record, scenario, arm),
+        unranked,
     )

@@ -20,10 +20,10 @@ from sbccli.values import Array
 class Scored(NamedTuple):
     batch: Batch
     numbers: Array | None
-    """Axes: the fields of a Series after `sim`, the batch's ranked simulations, its cells."""
+    """Axes: the fields of a Series after `sim`, the batch's simulations, its cells."""
 
 
-class _TieBreaks:
+class TieBreaks:
     """A uniform number for each cell and simulation.
 
     Each cell has its own stream, so that adding or excluding a quantity changes no other's PIT.
@@ -51,7 +51,7 @@ class _TieBreaks:
 class Scorer:
     def __init__(self, record: RunRecord, scenario: ScenarioRecord, arm: ArmRecord) -> None:
         self.reader = BatchReader(record, scenario, arm)
-        self.tie_breaks = _TieBreaks(record.seed, scenario.name)
+        self.tie_breaks = TieBreaks(record.seed, scenario.name)
         # Stan's fits judge their own mixing.
         self.sticking: dict[str, Array] | None = {} if arm.method == PYTHON else None
         self.draws = arm.draws
@@ -89,9 +89,12 @@ def score_draws(truth: Array, draws: Array, v: Array) -> Array:
     """`draws` has the draw as its first axis, and then the axes of `truth`."""
     count, place = len(draws), position(draws, truth)
     with np.errstate(invalid="ignore", over="ignore"):
-        moments = [draws.mean(axis=0), draws.std(axis=0, ddof=1), crps_of_draws(draws, truth)]
+        lowest, highest = draws.min(axis=0), draws.max(axis=0)
+        # The mean of equal numbers may round away from them.
+        sd = np.where(lowest == highest, 0, draws.std(axis=0, ddof=1))
+        moments = [draws.mean(axis=0), sd, crps_of_draws(draws, truth)]
     ranks = [rank_from_position(place, v), np.full(truth.shape, count), pit_from_position(place, count, v)]
-    return np.array([truth, *ranks, *moments, place.ties == count])
+    return np.array([truth, *ranks, *moments, place.ties == count, np.isnan(truth) | np.isnan(highest)])
 
 
 def score_predictive(truth: Array, predictive: Predictive, v: Array) -> Array:
@@ -99,4 +102,6 @@ def score_predictive(truth: Array, predictive: Predictive, v: Array) -> Array:
     with np.errstate(invalid="ignore", over="ignore"):
         (mean, sd), crps = predictive.moments(), predictive.crps(truth)
     is_tied = (crps == 0) & isinstance(predictive, Discrete)
-    return np.array([truth, *ranks, predictive.pit(truth, v), mean, sd, crps, is_tied])
+    has_nan = np.isnan(truth) & (not isinstance(predictive, Rank))
+    pit = predictive.pit(np.where(has_nan, np.inf, truth), v)
+    return np.array([truth, *ranks, pit, mean, sd, crps, is_tied, has_nan])

@@ -14,7 +14,7 @@ from sbccli.analysis.health import Health
 from sbccli.analysis.intervals import IntervalCollector, Intervals
 from sbccli.analysis.results import collect
 from sbccli.analysis.widenable import WidenOptions, check_run, chosen_arms
-from sbccli.engine.record import ArmRecord, RunRecord
+from sbccli.engine.record import OPTIMISED, ArmRecord, RunRecord
 from sbccli.engine.store import Store
 from sbccli.experiment.selection import JOINT_LOG_LIK
 from sbccli.experiment.spec import PYTHON
@@ -75,6 +75,8 @@ def widen(store: Store, record: RunRecord, options: WidenOptions) -> Widening:
     }
     assessment = assess(store, record, collectors)
     chosen, warnings = chosen_arms(assessment, options)
+    if record.is_optimised:
+        warnings.insert(0, f"Warning: {OPTIMISED}.")
     for scenario, arm in record.arms():
         seen = collectors[scenario.name, arm.name]
         if arm.method == PYTHON and (scales := _observed_scales(seen)):
@@ -110,7 +112,7 @@ def _observed_scales(seen: IntervalCollector) -> dict[str, Scale]:
     return {
         cell: Scale(0, 1 if found.highest.max() < 1 else math.inf)
         for cell, found in ranges.items()
-        if found.lowest.min() > 0 and (found.truth % 1).any()
+        if found.lowest.min(initial=math.inf) > 0 and (found.truth % 1).any()
     }
 
 

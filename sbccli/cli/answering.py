@@ -14,19 +14,20 @@ from sbccli.engine.checks.ensemble import world_sources
 from sbccli.engine.checks.workshop import Workshop
 from sbccli.engine.executor import Executor
 from sbccli.engine.folder import check_usable, open_folder
-from sbccli.engine.inputs import snapshot
+from sbccli.engine.inputs import is_run_from_copy, snapshot
 from sbccli.engine.record import RunRecord
 from sbccli.engine.store import Store
 from sbccli.engine.worlds import draw_worlds
 from sbccli.errors import Exit, InputError
 from sbccli.experiment.files import shown_path
+from sbccli.experiment.imports import imported_files
 from sbccli.experiment.load import load_experiment
 from sbccli.experiment.spec import Experiment
-from sbccli.experiment.user_code import imported_files
 from sbccli.report.answers import Answer
 from sbccli.report.bias import bias_answer
 from sbccli.report.design import design_answer
 from sbccli.report.ensemble import ensemble_answer
+from sbccli.report.shown import basis_of, make_way, shown_runs
 from sbccli.report.terminal import say
 
 FROM_FITS: dict[str, Callable[[Store, RunRecord], Answer]] = {
@@ -43,17 +44,17 @@ def answer(request: Request, executor: Executor, painter: Executor | None) -> Ex
     plan = checked_plan(experiment)
     if request.fresh:
         with open_folder(request.folder) as store:
-            if store.note("run") is not None:
+            if store.record() is not None:
                 raise InputError(
                     f"--fresh would delete the fits of the run in {shown_path(request.folder)}\n"
                     "Fix: choose another --out, or start that run anew with `sbc run --fresh`"
                 )
     with open_folder(request.folder, fresh=request.fresh) as store:
         record = with_prior_sds(plan, executor) if request.command == "design" else plan.record
-        if request.experiment != request.file and (earlier := store.record()):
-            record = replace(record, experiment=earlier.experiment)
-        begin(experiment, plan.inputs, request.folder, store)
-        record, is_interrupted = fit_what_is_missing(plan, record, store, executor)
+        if request.experiment != request.file and (shown := shown_runs(store).get("run")):
+            record = replace(record, experiment=shown.record.experiment)
+        plan, number = begin(replace(plan, record=record), request.folder, store)
+        record, is_interrupted = fit_what_is_missing(plan, number, request.folder, store, executor)
         if is_interrupted:
             say("Interrupted. The finished fits are kept; run again to resume.")
             return Exit.INTERRUPTED
@@ -72,6 +73,7 @@ def _without_fits(request: Request, experiment: Experiment, executor: Executor, 
     if any(file.path.suffix == ".py" for file in experiment.files):
         shop.keep(imported_files())
     with open_folder(request.folder) as store:
-        begin(experiment, snapshot(experiment, shop.files), request.folder, store)
+        inputs = None if is_run_from_copy(experiment, request.folder) else snapshot(experiment, shop.files)
+        make_way(request.folder, store, request.command, None, basis_of(experiment, request.folder), inputs)
         publish_answer(found, experiment.file.path.name, shop.versions, request.folder, store, painter)
     return Exit.PASS

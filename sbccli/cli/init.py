@@ -12,7 +12,9 @@ from sbccli.errors import InputError, Location
 
 def init(
     model: Annotated[Path | None, typer.Argument(metavar="[MODEL.stan]", help="The Stan program.")] = None,
-    data: Annotated[Path | None, typer.Option(metavar="FILE", help="Its observed data, as JSON or CSV.")] = None,
+    data: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Its observed data, as JSON, a table or an R dump.")
+    ] = None,
     example: Annotated[str | None, typer.Option(metavar="NAME", help="Copy this example instead.")] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="PATH", help="The new file, or an example's folder.  [default: by its name]")
@@ -42,7 +44,7 @@ def init(
 
 
 def _starter(model: Path, data_file: Path | None, folder: Path) -> str:
-    from sbccli.experiment.data import Data, read_data_file
+    from sbccli.experiment.data import Data
     from sbccli.experiment.files import read_file
     from sbccli.experiment.spec import StanSource
     from sbccli.report.terminal import say
@@ -50,11 +52,12 @@ def _starter(model: Path, data_file: Path | None, folder: Path) -> str:
     from sbccli.stan.starter import Starter
     from sbccli.stan.toolchain import ensure_toolchain
 
-    file, data, where = read_file(model, Location("model")), Data(), Location("--data")
-    for name, raw in read_data_file(read_file(data_file, where), where).items() if data_file else ():
-        data.set(name, raw, Location(str(data_file), None, name))
-    _, formatted = describe(StanSource(file, (file.path.parent,), Location("model")), ensure_toolchain(say))
-    starter = Starter(formatted, _seen_from(folder, model), _seen_from(folder, data_file) if data_file else None, data)
+    file, where = read_file(model, Location("model")), Location("--data")
+    data = Data.of_file(read_file(data_file, where), where) if data_file else Data()
+    described = describe(StanSource(file, (file.path.parent,), Location("model")), ensure_toolchain(say))
+    data.read_as_declared(described.interface.dimensions)
+    data_path = _seen_from(folder, data_file) if data_file else None
+    starter = Starter(described.formatted, _seen_from(folder, model), data_path, data)
     data.require_numbers(starter.of_block("data"))
     return starter.text()
 

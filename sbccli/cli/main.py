@@ -22,7 +22,7 @@ from sbccli.cli.setup import setup
 from sbccli.cli.signals import handled_by
 from sbccli.cli.widen import widen
 from sbccli.engine.executor import ONE_THREAD
-from sbccli.errors import Exit, SbcError, explain_os_error
+from sbccli.errors import Exit, SbcError, explain_os_error, printable
 
 app = typer.Typer(
     help="Tell whether a Stan model's posterior can be trusted, by simulation-based calibration.",
@@ -52,7 +52,19 @@ def _options(
     pass
 
 
+def _mend_streams() -> None:
+    for descriptor, name in enumerate(("stdin", "stdout", "stderr")):
+        stream = getattr(sys, name)
+        if stream is None:
+            # It was closed, and the next file to be opened would take its place.
+            os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+            setattr(sys, name, os.fdopen(descriptor, "w" if descriptor else "r"))
+        elif descriptor:
+            stream.reconfigure(errors="backslashreplace")
+
+
 def main() -> None:
+    _mend_streams()
     os.environ.update(ONE_THREAD | dict(os.environ))
     # Imports make many objects and no garbage; looking for some, then and at exit, costs a tenth of a short run.
     gc.set_threshold(20_000)
@@ -61,7 +73,7 @@ def main() -> None:
     gc.freeze()
     with suppress(OSError):
         if message:
-            print(message, file=sys.stderr)
+            print(printable(message), file=sys.stderr)
     sys.exit(code)
 
 

@@ -19,6 +19,12 @@ PLOTTING = "sbccli.report.plots"
 
 ExperimentPath = Annotated[Path, typer.Argument(metavar="FILE", help="The experiment, in YAML.")]
 ReportPath = Annotated[Path, typer.Argument(metavar="REPORT", help="The report directory of a run.")]
+RunNumber = Annotated[
+    int | None,
+    typer.Option(
+        "--run", metavar="K", help="This run of the directory; see `sbc report --list`.  [default: the latest]"
+    ),
+]
 Arms = Annotated[list[str] | None, typer.Option("--arm", metavar="NAME", help="Only this arm; may be repeated.")]
 Baseline = Annotated[str | None, typer.Option(metavar="NAME", help="Compare the other arms with this one.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The report directory.  [default: reports/<file stem>]")]
@@ -38,7 +44,7 @@ Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Fit on this Dask cluster, as in tcp://host:8786.")
 ]
 NoPlots = Annotated[bool, typer.Option("--no-plots", help="Write the tables and the page, but draw nothing.")]
-Fresh = Annotated[bool, typer.Option("--fresh", help="Discard the stored simulations and start again.")]
+Fresh = Annotated[bool, typer.Option("--fresh", help="Discard all runs in the report directory, and start again.")]
 
 
 def all_settings(

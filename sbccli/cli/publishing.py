@@ -1,6 +1,7 @@
 """Writing a report, and printing its summary. Plots are drawn if there is an executor to draw them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sbccli.analysis.advice import notes
@@ -15,6 +16,7 @@ from sbccli.report.answers import Answer
 from sbccli.report.figures import Figure, figures
 from sbccli.report.narrative import narrate
 from sbccli.report.page import Images
+from sbccli.report.shown import shows_a_run
 from sbccli.report.splits import split_figures
 from sbccli.report.summary_json import answer_json, summary_json
 from sbccli.report.terminal import show_summary, warn
@@ -22,6 +24,7 @@ from sbccli.report.terminal import show_summary, warn
 
 def publish(
     assessment: Assessment,
+    number: int,
     folder: Path,
     store: Store,
     painter: Executor | None,
@@ -30,9 +33,13 @@ def publish(
     folded: bool = False,
 ) -> None:
     record, narrative = assessment.record, narrate(assessment, notes(assessment, store))
+    store.set_verdict(number, assessment.verdict)
+    if (count := len(store.runs())) > 1:
+        which = f"{number} of {count} in this folder; `sbc report --list` shows the others"
+        narrative = replace(narrative, facts=[*narrative.facts, ("Run", which)])
     directory.write_tables(folder, calibration_tables(assessment))
     directory.write_summaries(
-        folder, page.markdown_summary(record.experiment, narrative), summary_json(assessment, narrative)
+        folder, page.markdown_summary(record.experiment, narrative), summary_json(assessment, narrative, number)
     )
     wanted = figures(assessment, shown, folded=folded) if painter else []
     images = drawn(folder, wanted[:1] + split_figures(assessment, shown) + wanted[1:], painter) if painter else []
@@ -49,7 +56,7 @@ def publish_answer(
     narrative = answer.narrative
     directory.clear_report(folder, narrative.verdict)
     directory.write_tables(folder, answer.tables)
-    if store.note("run") is None:
+    if not shows_a_run(store):
         directory.write_tables(folder, {"fits": answer.fits} if answer.fits else {})
         directory.write_summaries(
             folder, page.markdown_summary(experiment, narrative), answer_json(narrative, experiment, versions)

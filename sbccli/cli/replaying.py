@@ -4,17 +4,19 @@ import math
 import re
 import shlex
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from sbccli.analysis.assessment import Assessment, Verdict, arm_label, assess
 from sbccli.analysis.health import Health
 from sbccli.cli.publishing import drawn
-from sbccli.cli.stored import require_arms, run_in, stored
+from sbccli.cli.stored import chosen_run, require_arms, stored
 from sbccli.engine.executor import Lost, seconds_allowed
-from sbccli.engine.inputs import EXPERIMENT, INPUTS
+from sbccli.engine.inputs import EXPERIMENT, INPUTS, write_inputs
 from sbccli.engine.loop import Loop
 from sbccli.engine.plan import prepare
 from sbccli.engine.pool import LocalPool
 from sbccli.engine.replay import Replay
+from sbccli.engine.reuse import in_store
 from sbccli.engine.store import Store
 from sbccli.errors import InputError, Location, listing
 from sbccli.experiment.files import shown_path
@@ -29,10 +31,17 @@ _OURS = re.compile(r"(step[0-9]+_\w+\.(csv|json)|(data|truth)\.json|log\.txt|rep
 
 
 def inspect_run(
-    folder: Path, sim: int | None, arms: list[str], scenarios: list[str], quantities: list[str], *, plots: bool
+    folder: Path,
+    number: int | None,
+    sim: int | None,
+    arms: list[str],
+    scenarios: list[str],
+    quantities: list[str],
+    *,
+    plots: bool,
 ) -> None:
-    with stored(folder) as store:
-        record = store.record() or store.record("bias") or store.record("design") or run_in(store, folder)
+    with stored(folder) as store, TemporaryDirectory(prefix="sbc-") as scratch:
+        record = chosen_run(store, folder, number).record
         require_arms(record, "--arm", arms)
         in_view = chosen_scenarios(scenarios, [scenario.name for scenario in record.scenarios], Location("--scenario"))
         assessment = assess(store, record)
@@ -47,6 +56,7 @@ def inspect_run(
             for sheet in (sheet for health in chosen for sheet in worst_simulations(assessment, health)):
                 show_sheet(sheet)
             options = " --scenario NAME" * (len(record.scenarios) > 1) + " --arm NAME" * record.has_arms
+            options += "" if number is None else f" --run {number}"
             out.print(f"To replay one: sbc inspect {shlex.quote(str(folder))} SIM{options}")
             return
         for option, names in (
@@ -57,19 +67,34 @@ def inspect_run(
                 raise InputError(
                     f"whose simulation {sim}?\nFix: add {option} with one of {listing(dict.fromkeys(names))}"
                 )
-        _replay(folder, store, assessment, chosen[0], sim, quantities, plots=plots)
+        contents = store.inputs(record)
+        if contents is None:
+            raise InputError("this run's inputs were not kept\nFix: run the experiment again first")
+        write_inputs(contents, Path(scratch, INPUTS))
+        label = re.sub(r"[^A-Za-z0-9.=-]+", "_", arm_label(record, chosen[0].results))[:100]
+        target = folder / FOLDER / "_".join(filter(None, [f"run_{number}" if number else "", f"sim_{sim}", label]))
+        _replay(Path(scratch, INPUTS), target, store, assessment, chosen[0], sim, quantities, plots=plots)
 
 
 def _replay(
-    folder: Path, store: Store, assessment: Assessment, health: Health, sim: int, quantities: list[str], *, plots: bool
+    inputs: Path,
+    target: Path,
+    store: Store,
+    assessment: Assessment,
+    health: Health,
+    sim: int,
+    quantities: list[str],
+    *,
+    plots: bool,
 ) -> None:
     record, results, arm = assessment.record, health.results, health.results.arm
     if sim not in results.sims:
         raise InputError(f"the run has no simulation {sim}\nFix: choose one up to {results.sims.max(initial=0)}")
     worst, table = one_simulation(assessment, health, sim)
-    experiment = load_experiment(folder / INPUTS / EXPERIMENT, (), record.command)
+    experiment = load_experiment(inputs / EXPERIMENT, (), record.command)
     own = tuple(scenario for scenario in experiment.scenarios if scenario.name == results.scenario)
-    plan = prepare(experiment, say, own)
+    plan, edited = in_store(prepare(experiment, say, own), store)
+    store.connection.rollback()
     keys = [job.fingerprint for job in plan.jobs]
     if arm.fingerprint not in keys:
         changed = [
@@ -77,10 +102,10 @@ def _replay(
             for name, version in record.versions.items()
             if plan.record.versions.get(name, version) != version and name not in ("sbc", "python")
         ]
-        cause = listing(changed) if changed else "code that it imports, or a file under inputs/,"
-        raise InputError(f"this would not be the same fit: {cause} has changed\nFix: run the experiment again first")
-    label = re.sub(r"[^A-Za-z0-9.=-]+", "_", arm_label(record, results))[:100]
-    target = folder / FOLDER / "_".join(filter(None, [f"sim_{sim}", label]))
+        cause = f"{listing(changed + edited)} has changed" if changed or edited else "code that it imports has changed"
+        if record.is_optimised:
+            cause = "it was built with `stanc --O1`, which sbc no longer uses"
+        raise InputError(f"this would not be the same fit: {cause}\nFix: run the experiment again first")
     target.mkdir(parents=True, exist_ok=True)
     for path in (path for path in target.iterdir() if _OURS.fullmatch(path.name)):
         path.unlink()

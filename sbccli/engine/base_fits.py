@@ -8,7 +8,7 @@ from sbccli.engine.seeds import small_seed, stream
 from sbccli.fitters.base import WHOLE, Diagnostics, Fit, Fitter, Request, Status, joint_draws
 from sbccli.stan.output import first_draw
 from sbccli.stats.thinning import ess_margin
-from sbccli.values import Values, leaves_of_draws
+from sbccli.values import Values
 
 # An approximation can fail for one seed and not for the next, and a whole block of simulations hangs on it.
 MOST_ATTEMPTS = 3
@@ -65,7 +65,7 @@ class BaseFit:
         rng = stream(self.seed, "truths", self.scenario, self.arm, block)
         draws = joint_draws(fit.posteriors[self.part], self.size, int(rng.integers(2**63)))
         for name, value in draws.items():
-            if any(np.isnan(leaf).any() for leaf in leaves_of_draws(name, value).values()) and not self.names:
+            if not self.names and value.size and np.isnan(value).all():
                 return replace(fit.diagnostics, status=Status.FAILED, message=f"`{name}` is not a number (NaN)"), None
         # A run may end within a block, and draws come chain by chain.
         order = rng.permutation(self.size)

@@ -1,6 +1,5 @@
 """Values as bytes: a JSON outline followed by the raw arrays. Unlike a pickle, reading it runs no code."""
 
-import hashlib
 import json
 import math
 from collections.abc import Callable, Sequence
@@ -74,7 +73,3 @@ def _build(item: Any, next_array: Callable[[str, list[int]], Array]) -> Any:
     if kind == "objects":
         return np.fromiter(_build(body[1], next_array), dtype=object).reshape(body[0])
     return next_array(*body)
-
-
-def fingerprint(*content: Any) -> str:
-    return hashlib.sha256(encode(content)).hexdigest()[:32]

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from sbccli.engine.inputs import INPUTS
 from sbccli.engine.store import Store, open_store
 from sbccli.errors import InputError
+from sbccli.experiment.file_reads import digest_of
 from sbccli.experiment.files import shown_path
 
 STORE = "store.sqlite"
@@ -42,6 +44,21 @@ def open_folder(folder: Path, *, fresh: bool = False) -> Iterator[Store]:
                 pass
             (folder / STORE).unlink()
         with open_store(folder / STORE) as store:
+            _keep_older_inputs(store, folder)
             yield store
     finally:
         lock.release()
+
+
+def _keep_older_inputs(store: Store, folder: Path) -> None:
+    """Before format 3, `inputs/` was the only copy, and the next run would replace it."""
+    for run in store.runs():
+        paths = {name: folder / INPUTS / name for name in run.record.input_hashes if not run.started}
+        store.add_inputs(
+            {
+                name: path.read_bytes()
+                for name, path in paths.items()
+                if path.is_file() and digest_of(path) == run.record.input_hashes[name]
+            }
+        )
+    store.commit()

@@ -1,17 +1,19 @@
 """`inputs/`: the resolved experiment and each file that it uses, enough to run it again elsewhere."""
 
 import copy
+import hashlib
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from sbccli.errors import InputError
 from sbccli.experiment.document import REAL
-from sbccli.experiment.files import SourceFile
+from sbccli.experiment.files import SourceFile, shown_path
 from sbccli.experiment.spec import Experiment
 
 INPUTS = "inputs"
@@ -46,12 +48,20 @@ def snapshot(experiment: Experiment, files: Sequence[SourceFile]) -> dict[str, b
     return {EXPERIMENT: text.encode(), **contents}
 
 
-def write_inputs(contents: dict[str, bytes], experiment: Experiment, folder: Path) -> None:
-    target = folder / INPUTS
-    if any(target.resolve() in file.path.resolve().parents for file in (experiment.file, *experiment.files)):
-        # The user is running from this very copy.
-        return
+def input_hashes(contents: Mapping[str, bytes]) -> dict[str, str]:
+    return {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
+
+
+def is_run_from_copy(experiment: Experiment, folder: Path) -> bool:
+    copy = (folder / INPUTS).resolve()
+    return any(copy in file.path.resolve().parents for file in (experiment.file, *experiment.files))
+
+
+def write_inputs(contents: Mapping[str, bytes], target: Path) -> None:
     shutil.rmtree(target, ignore_errors=True)
     for name, content in contents.items():
+        # The names may come from a store that someone else made.
+        if not Path(os.path.abspath(target / name)).is_relative_to(os.path.abspath(target)):
+            raise InputError(f"the stored input `{name}` would lie outside {shown_path(target)}")
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         (target / name).write_bytes(content)

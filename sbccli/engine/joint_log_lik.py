@@ -2,16 +2,23 @@
 
 import time
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
-from sbccli.errors import SimulationError
+from sbccli.errors import InputError, SimulationError
 from sbccli.fitters.base import Request
 from sbccli.simulators.base import Density, FitView, NoDensityError
 from sbccli.stan.process import TimeLimitError
 from sbccli.stan.program import Program, StanError
 from sbccli.values import Array, Values, after_truth, is_plain
+
+
+class Totals(NamedTuple):
+    values: Array
+    """At the truth, then at each draw."""
+    error: SimulationError | None = None
+    """Why some are NaN."""
 
 
 class LogLikSource(Protocol):
@@ -21,8 +28,8 @@ class LogLikSource(Protocol):
     def reads(self) -> frozenset[str]:
         """The variables that it needs from the fit."""
 
-    def evaluate(self, simulated: Values, request: Request, draws: Values) -> Array:
-        """At the truth, then at each draw. Raises SimulationError."""
+    def evaluate(self, simulated: Values, request: Request, draws: Values) -> Totals:
+        """Raises SimulationError if there are none."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,7 @@ class FromSimulator:
     def reads(self) -> frozenset[str]:
         return self.view.reported
 
-    def evaluate(self, simulated: Values, request: Request, draws: Values) -> Array:
+    def evaluate(self, simulated: Values, request: Request, draws: Values) -> Totals:
         count = len(next(iter(draws.values())))
         points = {}
         for name in sorted(self.view.reported):
@@ -48,10 +55,21 @@ class FromSimulator:
             if is_plain(simulated[name]) and simulated[name].dtype.kind == "i" and (points[name] % 1 == 0).all():
                 # Stan's output has no integers, and a label may serve as an index.
                 points[name] = points[name].astype(np.int64)
+        received = {name: simulated[name] for name in self.view.received}
+        whole = self._at(received, points, count + 1)
+        if whole.error is None:
+            return whole
+        # A draw at which the density raises is NaN, and must not take the others with it.
+        rows = [self._at(received, {name: points[name][[row]] for name in points}, 1) for row in range(count + 1)]
+        return Totals(np.concatenate([row.values for row in rows]), whole.error)
+
+    def _at(self, received: Values, points: Values, count: int) -> Totals:
         try:
-            return self.density({name: simulated[name] for name in self.view.received}, points)
-        except NoDensityError as error:
-            raise SimulationError(str(error)) from None
+            return Totals(self.density(received, points))
+        except SimulationError as error:
+            return Totals(np.full(count, np.nan), error)
+        except (NoDensityError, InputError) as error:
+            return Totals(np.full(count, np.nan), SimulationError(str(error)))
 
 
 @dataclass(frozen=True)
@@ -65,7 +83,7 @@ class FromModel:
     def reads(self) -> frozenset[str]:
         return frozenset([self.variable])
 
-    def evaluate(self, simulated: Values, request: Request, draws: Values) -> Array:
+    def evaluate(self, simulated: Values, request: Request, draws: Values) -> Totals:
         count = len(next(iter(draws.values())))
         try:
             with self.program.session(request.data, request.seed, time.monotonic() + self.timeout) as session:
@@ -74,5 +92,8 @@ class FromModel:
             # The model holds the truth impossible. Dropping the fit instead would hide just that.
             at_truth = -np.inf
         except TimeLimitError:
-            raise SimulationError(f"`{self.variable}` at the truth took longer than the timeout") from None
-        return np.append(at_truth, draws.get(self.variable, np.zeros(count)).reshape(count, -1).sum(axis=1))
+            raise SimulationError(
+                f"`{self.variable}` at the truth took longer than the timeout", is_transient=True
+            ) from None
+        at_draws = draws.get(self.variable, np.zeros(count)).reshape(count, -1).sum(axis=1)
+        return Totals(np.append(at_truth, at_draws))

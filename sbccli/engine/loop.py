@@ -10,11 +10,13 @@ from sbccli.engine.base_fits import MOST_ATTEMPTS, base_key, truth_in
 from sbccli.engine.codec import decode, encode
 from sbccli.engine.executor import Executor, Lost, seconds_allowed
 from sbccli.engine.plan import Plan
+from sbccli.engine.repeats import Repeats
 from sbccli.engine.simulation import Job, Outcome, Purpose, Simulate, Task
 from sbccli.engine.store import Store
 from sbccli.errors import InputError
 from sbccli.fitters.base import Diagnostics, Status
-from sbccli.values import Values
+from sbccli.simulators.yaml_simulator import YamlSimulator
+from sbccli.values import Values, same_values
 
 
 class Observer(Protocol):
@@ -35,7 +37,7 @@ class Loop:
     def __init__(self, plan: Plan, store: Store, executor: Executor, should_stop: Callable[[], bool]) -> None:
         self.store, self.executor, self.should_stop = store, executor, should_stop
         self.jobs, self.n_sims = list(plan.jobs), plan.record.n_sims
-        self.first_base_fits = plan.first_base_fits
+        self.first_base_fits, self.simulator = plan.first_base_fits, plan.experiment.places["simulator"]
         self.blocks: dict[str, tuple[int, Outcome, Values | None]] = {}
         """The base fit last read for each source of datasets."""
 
@@ -43,11 +45,22 @@ class Loop:
         done = [self.store.finished(job.fingerprint) for job in self.jobs]
         counts = [sum(sim <= self.n_sims for sim in sims) for sims in done]
         observer.started(sum(counts), self.n_sims * len(self.jobs))
-        self._tune([job for job, count in enumerate(counts) if count < self.n_sims], done)
+        unfinished = [job for job, count in enumerate(counts) if count < self.n_sims]
+        repeats = self._repeats([self.jobs[job] for job in unfinished])
+        self._tune(unfinished, done)
         self._fit_bases()
+        on_other_data: list[Task] = []
 
         def keep(task: Task, outcome: Outcome) -> None:
             job = self.jobs[task.job]
+            if outcome.dataset:
+                stored = self.store.dataset(job.datasets_fingerprint, task.sim)
+                if stored and not _is_same_dataset(stored, outcome.dataset):
+                    # The simulator gave another arm's worker something else, and all arms are ranked against that.
+                    on_other_data.append(task._replace(stored_dataset=stored))
+                    return
+                if not stored and job.datasets_fingerprint in repeats:
+                    repeats[job.datasets_fingerprint].add(task.sim, decode(outcome.dataset))
             self.store.add(job.datasets_fingerprint, job.fingerprint, task.sim, outcome)
             observer.finished(job, task.sim, outcome)
 
@@ -63,7 +76,16 @@ class Loop:
 
         for task, outcome in self._outcomes(tasks()):
             keep(task, outcome)
+        for task, outcome in self._outcomes(on_other_data):
+            keep(task, outcome)
         self.store.commit()
+
+    def _repeats(self, jobs: list[Job]) -> dict[str, Repeats]:
+        found = {job.datasets_fingerprint: Repeats(job, self.n_sims, self.simulator) for job in jobs if job.continuous}
+        for datasets, repeats in found.items():
+            for sim, dataset in self.store.datasets(datasets, self.n_sims):
+                repeats.add(sim, decode(dataset))
+        return found
 
     def second_opinions(self, sims: dict[str, list[int]], say: Callable[[str], None]) -> None:
         """Refit these simulations, by fingerprint, more thoroughly. Only the diagnostics are kept; no rank changes."""
@@ -74,7 +96,7 @@ class Loop:
             self._task(job, sim, Purpose.SECOND_OPINION)
             for job in worst
             for sim in worst[job]
-            if str(sim) not in known[job]
+            if str(sim) not in known[job] or known[job][str(sim)].get("retry_on_resume")
         ]
         if tasks:
             say(f"Refitting the {len(tasks)} worst simulations with four chains, for the diagnosis")
@@ -116,8 +138,9 @@ class Loop:
             self.blocks[datasets] = block, fit, decode(fit.posterior) if fit.posterior else None
         _, fit, truths = self.blocks[datasets]
         if truths is None:
-            diagnostics = Diagnostics(fit.diagnostics.status, f"its base fit gave no truths: {fit.diagnostics.message}")
-            return Outcome(diagnostics, retry_on_resume=fit.retry_on_resume)
+            base = fit.diagnostics
+            message = f"its base fit gave no truths: {base.message}"
+            return Outcome(Diagnostics(base.status, message, retry_on_resume=base.retry_on_resume))
         return task._replace(truth=encode(truth_in(truths, task.sim)))
 
     def _tune(self, jobs: list[int], done: list[set[int]]) -> None:
@@ -143,7 +166,11 @@ class Loop:
             for result in results:
                 if result:
                     task, outcome = result
-                    yield task, self._as_outcome(task, outcome) if isinstance(outcome, Lost) else outcome
+                    if isinstance(outcome, Lost):
+                        outcome = self._as_outcome(task, outcome)
+                    for fingerprint, reads in (outcome.files_read or {}).items():
+                        self.store.add_files_read(fingerprint, reads)
+                    yield task, outcome
                 self.store.commit_if_due()
                 if self.should_stop():
                     return
@@ -156,5 +183,12 @@ class Loop:
 
     def _as_outcome(self, task: Task, lost: Lost) -> Outcome:
         job = self.jobs[task.job]
-        diagnostics = Diagnostics(Status.TIMEOUT if lost.timed_out else Status.FAILED, lost.reason)
-        return Outcome(diagnostics, job.timeout * lost.timed_out, job.seed(task.sim), retry_on_resume=True)
+        # Entries in YAML neither hang nor crash.
+        may_be_simulator = not task.stored_dataset and not isinstance(job.source.simulator, YamlSimulator)
+        status = Status.TIMEOUT if lost.timed_out else Status.FAILED
+        diagnostics = Diagnostics(status, lost.reason, retry_on_resume=True, simulator_failed=may_be_simulator)
+        return Outcome(diagnostics, job.timeout if lost.timed_out else 0.0, job.seed(task.sim))
+
+
+def _is_same_dataset(first: bytes, second: bytes) -> bool:
+    return first == second or same_values(decode(first), decode(second))

@@ -1,27 +1,51 @@
 """From an experiment to checked jobs."""
 
-import hashlib
+import time
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 
 from sbccli.engine.checks.arm import CheckedArm
-from sbccli.engine.checks.overrides import check_arm_data, shared_reads, unread_arm_data, unread_scenario_data
+from sbccli.engine.checks.overrides import (
+    check_arm_data,
+    check_no_shadowed_data,
+    shared_reads,
+    unread_arm_data,
+    unread_scenario_data,
+)
 from sbccli.engine.checks.posterior_source import posterior_sources
 from sbccli.engine.checks.prior_source import CheckedSource, prior_source
 from sbccli.engine.checks.python_arm import check_python_arm
 from sbccli.engine.checks.quantities import Catalogue, check_selection
 from sbccli.engine.checks.stan_arm import check_stan_arm
 from sbccli.engine.checks.workshop import Workshop
-from sbccli.engine.codec import fingerprint
-from sbccli.engine.inputs import snapshot
+from sbccli.engine.fingerprints import FitIdentity
+from sbccli.engine.inputs import input_hashes, snapshot
 from sbccli.engine.record import ArmRecord, RunRecord, ScenarioRecord
+from sbccli.engine.repeats import Repeats
 from sbccli.engine.simulation import Job, Outcome
-from sbccli.errors import InputError, listing, suggest
+from sbccli.errors import InputError, SimulationError, ToolchainError, listing, suggest_key
+from sbccli.experiment.file_reads import FileRead, UserCode
+from sbccli.experiment.files import SourceFile
 from sbccli.experiment.spec import Arm, Experiment, Scenario
+from sbccli.stan.program import StanError
 from sbccli.stan.toolchain import Say
 from sbccli.values import variable_of
+
+# A small set of stored datasets shows in the first few; the loop looks at the rest.
+DATASETS_FOR_REPEATS, SECONDS_FOR_REPEATS = 60, 0.2
+
+
+@dataclass(frozen=True)
+class JobIdentity:
+    """What it takes to find a job's results in a store."""
+
+    fits: FitIdentity
+    former_datasets: str | None
+    read_for_datasets: list[FileRead]
+    read_for_fits: list[FileRead]
+    """What the user's Python has read during the checks."""
 
 
 @dataclass(frozen=True)
@@ -32,15 +56,23 @@ class Plan:
     inputs: dict[str, bytes]
     first_base_fits: dict[str, Outcome]
     """In posterior mode the checks have fitted the first block of each source of datasets."""
+    identities: tuple[JobIdentity, ...]
+    files: tuple[SourceFile, ...]
 
 
 def prepare(experiment: Experiment, say: Say, only: Sequence[Scenario] = ()) -> Plan:
     """Compile, and refuse whatever can be found wrong without fitting. `only` are scenarios that passed before."""
     with Workshop(experiment, say) as shop:
         planner = _Planner(shop)
-        scenarios = [planner.scenario(scenario) for scenario in only or experiment.scenarios]
+        for scenario in only or experiment.scenarios:
+            shop.read_data_as_declared(scenario)
+        try:
+            scenarios = [planner.scenario(scenario) for scenario in only or experiment.scenarios]
+        except StanError as error:
+            raise ToolchainError(f"a Stan program crashed in the checks: {error}") from None
     if not only:
         check_selection(experiment, planner.catalogues)
+        check_no_shadowed_data(experiment, planner.reads)
         planner.complain(
             unread_scenario_data(experiment, planner.reads),
             [arm for scenario in experiment.scenarios for arm in scenario.arms],
@@ -69,18 +101,30 @@ def prepare(experiment: Experiment, say: Say, only: Sequence[Scenario] = ()) -> 
         scenarios=scenarios,
         warnings=list(dict.fromkeys(planner.warnings)) + _unused_derived(experiment, scenarios),
         versions=shop.versions,
-        input_hashes={name: hashlib.sha256(content).hexdigest() for name, content in inputs.items()},
+        input_hashes=input_hashes(inputs),
         baseline=experiment.baseline,
         command=experiment.command,
         split_by={name: expression.text for name, expression in experiment.split_by.items()},
     )
-    return Plan(experiment, record, tuple(planner.jobs), inputs, planner.first_base_fits)
+    if not only:
+        # Last of all, since what further draws import must not enter a fingerprint.
+        planner.check_for_repeats()
+    return Plan(
+        experiment,
+        record,
+        tuple(planner.jobs),
+        inputs,
+        planner.first_base_fits,
+        tuple(planner.identities),
+        tuple(shop.files),
+    )
 
 
 class _Planner:
     def __init__(self, shop: Workshop) -> None:
         self.shop, self.experiment = shop, shop.experiment
         self.jobs: list[Job] = []
+        self.identities: list[JobIdentity] = []
         self.catalogues: list[Catalogue] = []
         self.reads: set[str] = set()
         self.warnings: list[str] = []
@@ -107,33 +151,52 @@ class _Planner:
         shop, datasets = self.shop, source.fingerprint
         shared = shared_reads(self.experiment, scenario, source.probes)
         check_arm_data(arm, shared, source.probes)
-        context = fingerprint(datasets, arm.data.content) if arm.own_data else datasets
-        if arm.model and not arm.fit.python:
-            checked = shop.with_a_sound_build(arm.model, partial(check_stan_arm, shop, scenario, arm, source, context))
-        else:
-            checked = check_python_arm(shop, scenario, arm, source, context)
+        checked = (check_python_arm if arm.fit.python else check_stan_arm)(shop, scenario, arm, source)
         self.complain(unread_arm_data(arm, checked.reads), [arm])
         self.reads |= shared | checked.reads
         self.catalogues += checked.catalogues
         shop.versions |= checked.versions
-        shop.keep(checked.job.modules)
         # `log_lik` has only now been called, and may have imported more.
         modules = shop.modules(scenario)
-        fits = fingerprint(checked.job.fingerprint, [file.digest for file in modules])
-        job = replace(
-            checked.job, modules=modules + checked.job.modules, datasets_fingerprint=datasets, fingerprint=fits
-        )
+        identity = FitIdentity(arm, checked.identity, modules)
+        fits, (code, files_read) = identity.on(datasets), _datasets_code(shop, scenario, source, modules)
+        job = replace(checked.job, datasets_code=code, datasets_fingerprint=datasets, fingerprint=fits)
+        self.identities.append(JobIdentity(identity, source.former_fingerprint, files_read, checked.files_read))
         self.jobs.append(job)
         records = [replace(record, fingerprint=fits) for record in checked.records]
         if base := job.base:
             records = [replace(record, datasets=datasets, block_size=base.size) for record in records]
         return replace(checked, job=job, records=records)
 
+    def check_for_repeats(self) -> None:
+        deadline, n_sims = time.monotonic() + SECONDS_FOR_REPEATS, self.experiment.n_sims
+        for job in {job.datasets_fingerprint: job for job in self.jobs if job.continuous}.values():
+            repeats = Repeats(job, n_sims, self.experiment.places["simulator"])
+            for sim in range(1, min(n_sims, DATASETS_FOR_REPEATS) + 1):
+                if time.monotonic() > deadline:
+                    return
+                with suppress(SimulationError):
+                    repeats.add(sim, job.source.draw(sim).values)
+
     def complain(self, unread: list[InputError], arms: list[Arm]) -> None:
         # A Python fitter may read more for other datasets than it did in its trial.
         if unread and not any(arm.fit.python for arm in arms):
             raise unread[0]
         self.warnings += map(str, unread)
+
+
+def _datasets_code(
+    shop: Workshop, scenario: Scenario, source: CheckedSource, modules: Sequence[SourceFile]
+) -> tuple[UserCode, list[FileRead]]:
+    """The simulator, the pool and the fitter that supplies the truths; and what they have read so far."""
+    functions = [
+        scenario.pool.python if scenario.pool else None,
+        source.supplier.arm.fit.python if source.supplier else None,
+    ]
+    scripts = [scenario.simulator.python, *(function.file for function in functions if function)]
+    trial = source.supplier.trial if source.supplier else None
+    code = shop.user_code([script for script in scripts if script], [*modules, *(trial.modules if trial else ())])
+    return code, code.reads() + (trial.files_read if trial else [])
 
 
 def _named_apart(arms: list[CheckedArm]) -> list[ArmRecord]:
@@ -167,7 +230,7 @@ def _check_baseline(experiment: Experiment, scenarios: list[ScenarioRecord]) -> 
         if experiment.baseline is not None and experiment.baseline not in names:
             raise experiment.places["baseline"].error(
                 f"there is no arm `{experiment.baseline}`",
-                suggest(experiment.baseline, names, f"choose from {listing(names)}"),
+                suggest_key(experiment.baseline, names, f"choose from {listing(names)}"),
             )
 
 

@@ -46,7 +46,8 @@ class _Worker:
         with theirs:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "sbccli.engine.worker", str(theirs.fileno()), preload],
-                env={**environment, "TMPDIR": self.scratch},
+                # With one hash seed, a set of strings has the same order in all workers.
+                env={**environment, "TMPDIR": self.scratch, "PYTHONHASHSEED": "0"},
                 cwd=folder,
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
@@ -54,7 +55,7 @@ class _Worker:
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
             )
-        self.is_ready = False
+        self.is_ready = self.is_spent = False
         self.work: bytes | None = None
         self.queue: deque[tuple[Any, bool]] = deque()
         """Each task, and whether it has already cost a worker."""
@@ -84,7 +85,7 @@ class _Worker:
         now = time.monotonic()
         if kind == "result":
             self.typical_seconds += 0.3 * (now - self.busy_since - self.typical_seconds) + 1e-9
-        self.is_ready, self.busy_since = True, now
+        self.is_ready, self.is_spent, self.busy_since = True, kind == "spent", now
         if kind == "result":
             yield self.queue.popleft()[0], content
 
@@ -161,6 +162,12 @@ class LocalPool:
                             yield from list(worker.receive())
                         except (EOFError, OSError):
                             yield from self._after_death(worker, again)
+                        if worker.is_spent:
+                            self._dismiss([worker])
+                            again.extend(worker.queue)
+                    elif worker.process.poll() is not None and not worker.connection.poll():
+                        # A child that compiled code has forked may still hold its connection open.
+                        yield from self._after_death(worker, again)
                     elif worker.is_ready and time.monotonic() - worker.busy_since > seconds_for(worker.queue[0][0]):
                         self._dismiss([worker])
                         task, _ = worker.queue.popleft()

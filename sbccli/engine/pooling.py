@@ -9,7 +9,7 @@ from sbccli.errors import SimulationError
 from sbccli.experiment.data import Data
 from sbccli.experiment.spec import PoolSpec, PythonFunction
 from sbccli.experiment.user_code import UserCodeError, call, data_for_python, for_python, load_function
-from sbccli.values import Values, as_value, leaves, same_value
+from sbccli.values import Values, as_value, has_nan, same_value
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Pool:
         try:
             returned = call(load_function(function, "observed, replicate"), function.file, *parts)
         except UserCodeError as error:
-            raise SimulationError(f"{error} (in `{function.name}(observed, replicate)`)") from None
+            raise error.during(f"{function.name}(observed, replicate)") from None
         if not isinstance(returned, Mapping):
             raise function.where.error(
                 f"{function} returns {type(returned).__name__}", "return the pooled data as a dict"
@@ -65,7 +65,7 @@ class Pool:
                 raise function.where.error(f"{function} returns no array of numbers for `{name}`: {error}") from None
             if name in self.data.values and same_value(value, self.data.values[name]):
                 continue
-            if any(np.isnan(leaf).any() for _, leaf in leaves(name, value)):
+            if has_nan(value):
                 raise SimulationError(f"{function} returns NaN in `{name}`")
             pooled[str(name)] = value
         return pooled

@@ -4,8 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from sbccli.engine.inputs import EXPERIMENT
 from sbccli.values import Values, variable_of
 
+Basis = dict[str, dict[str, str]]
+"""What an answer rests on: for each kind of thing, such as `data`, the digest of each one."""
+
+OPTIMISED = (
+    "these fits were built with `stanc --O1`, which changes what some valid programs mean, so their results may be "
+    "wrong. Run the experiment again, which refits them without it"
+)
 _METHOD_NAMES = {
     "meanfield": "mean-field ADVI",
     "fullrank": "full-rank ADVI",
@@ -23,7 +31,6 @@ class ArmRecord:
     method: str
     effort: str
     draws: int
-    optimisation: str
     simulated_data: list[str]
     fixed_data: list[str]
     warnings: list[str]
@@ -33,7 +40,7 @@ class ArmRecord:
     """`simulator`, `model` or `none`."""
     log_lik_note: str
     density_check: str
-    """`agrees`, `differs` or `skipped`."""
+    """`agrees`, `close`, `differs` or `skipped`."""
     density_note: str
     premises: dict[str, str]
     part: str = ""
@@ -49,6 +56,15 @@ class ArmRecord:
     block_size: int = 0
     supports: dict[str, list[float] | str] | None = None
     """For a Stan model: each variable's bounds, or why its elements cannot be moved one by one."""
+
+    mismatch_fails: bool = False
+    """The densities differ, and the experiment does not say that this is meant."""
+    outputs: list[str] = field(default_factory=list)
+    """Of a Stan model as it is fitted to real data: its variables, in the order in which Stan writes them."""
+    own_model: str = ""
+    """The file of that model, where `model` is another for the pooled data."""
+    optimisation: str = ""
+    """`O1` in a stored run whose model was built with stanc's optimiser."""
 
     def kind_of(self, cell: str) -> str:
         return self.kinds.get(variable_of(cell), "draws")
@@ -102,6 +118,18 @@ class RunRecord:
     baseline: str | None = None
     command: str = "run"
     split_by: dict[str, str] = field(default_factory=dict)
+    source: str = ""
+    """The experiment file, as seen from the report directory."""
+    basis: Basis = field(default_factory=dict)
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Two uses of a command that agree in this are one run, resumed."""
+        return self.command, self.input_hashes.get(EXPERIMENT), [arm.fingerprint for _, arm in self.arms()]
+
+    @property
+    def is_optimised(self) -> bool:
+        return any(arm.optimisation == "O1" for _, arm in self.arms())
 
     @property
     def last_sim(self) -> int:
@@ -115,9 +143,15 @@ class RunRecord:
         return ((scenario, arm) for scenario in self.scenarios for arm in scenario.arms)
 
     @property
+    def own_warnings(self) -> list[str]:
+        """Those that are about no one arm."""
+        return [OPTIMISED, *self.warnings] if self.is_optimised else self.warnings
+
+    @property
     def all_warnings(self) -> list[str]:
-        of_arms = [[*arm.warnings, *[arm.density_note] * (arm.density_check == "differs")] for _, arm in self.arms()]
-        return list(dict.fromkeys([*self.warnings, *(text for texts in of_arms for text in texts)]))
+        arms = [arm for _, arm in self.arms()]
+        mismatches = [arm.density_note for arm in arms if arm.density_check == "differs"]
+        return list(dict.fromkeys([*self.own_warnings, *(text for arm in arms for text in arm.warnings), *mismatches]))
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "RunRecord":

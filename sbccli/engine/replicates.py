@@ -94,7 +94,8 @@ class ReplicateSource:
         except (StanError, TimeLimitError) as error:
             reason = str(error) or "it did not end within the timeout"
             raise SimulationError(
-                f"{program.name} cannot be evaluated at a truth on the pooled data: {reason}"
+                f"{program.name} cannot be evaluated at a truth on the pooled data: {reason}",
+                is_transient=isinstance(error, TimeLimitError),
             ) from None
         return {name: reported[name] for name in self.recomputed if name in reported}
 

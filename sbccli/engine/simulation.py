@@ -15,15 +15,14 @@ from sbccli.engine.joint_log_lik import LogLikSource
 from sbccli.engine.replicates import ReplicateSource
 from sbccli.engine.seeds import small_seed
 from sbccli.errors import InputError, SimulationError, listing
-from sbccli.experiment.files import SourceFile
+from sbccli.experiment.file_reads import FileRead, UserCode
+from sbccli.experiment.imports import require_unchanged
 from sbccli.experiment.selection import JOINT_LOG_LIK
-from sbccli.experiment.user_code import blames_surroundings, require_unchanged
 from sbccli.fitters.base import WHOLE, Diagnostics, Fit, Fitter, Request, Status, joint_draws
 from sbccli.stats.predictives import Predictive
 from sbccli.stats.thinning import ess_margin
 from sbccli.values import Values, leaves_of_draws
 
-SIMULATOR_FAILED = "the simulator failed: "
 Source = DatasetSource | ReplicateSource
 
 
@@ -55,7 +54,8 @@ class Outcome:
     posterior: bytes | None = None
     """Encoded `draws` by leaf, any `predictives`, and `truth` for the quantities whose truth depends on the arm. For a
     solve of several arms, those under `parts` by arm."""
-    retry_on_resume: bool = False
+    files_read: dict[str, list[FileRead]] | None = None
+    """By the fingerprint of the datasets or fits: what the user's Python has read for them since the last outcome."""
 
 
 @dataclass(frozen=True)
@@ -88,13 +88,20 @@ class Job:
     """By the keys of the fit's posteriors."""
     datasets_fingerprint: str = ""
     fingerprint: str = ""
-    modules: tuple[SourceFile, ...] = ()
-    """What the user's Python imports, as it was when the fingerprints were taken."""
+    datasets_code: UserCode = field(default_factory=UserCode)
+    fits_code: UserCode = field(default_factory=UserCode)
+    continuous: frozenset[str] = frozenset()
+    """Truths that the fit takes for real numbers from a prior, so that no two simulations should share them."""
     tuning: Values = field(default_factory=dict)
 
     @cached_property
     def wanted(self) -> frozenset[str]:
         return frozenset().union(*(reading.wanted for reading in self.readings.values()))
+
+    @property
+    def code(self) -> dict[str, UserCode]:
+        """By the fingerprint of what it makes."""
+        return {self.datasets_fingerprint: self.datasets_code, self.fingerprint: self.fits_code}
 
     @property
     def base(self) -> BaseFit | None:
@@ -120,17 +127,22 @@ class Simulate:
 
     def __call__(self, task: Task) -> Outcome:
         job = self.jobs[task.job]
-        require_unchanged(job.modules)
+        require_unchanged(job.datasets_code.fingerprinted + job.fits_code.fingerprinted)
+        outcome = self._outcome(job, task)
+        files_read = {key: reads for key, code in job.code.items() if (reads := code.reads(since_last_for=key))}
+        return replace(outcome, files_read=files_read) if files_read else outcome
+
+    def _outcome(self, job: Job, task: Task) -> Outcome:
         if task.purpose is Purpose.BASE and job.base:
             start = time.perf_counter()
             diagnostics, truths = job.base(task.sim)
-            seconds, posterior = time.perf_counter() - start, encode(truths) if truths else None
-            return Outcome(diagnostics, seconds, posterior=posterior, retry_on_resume=_may_pass(diagnostics))
+            return Outcome(diagnostics, time.perf_counter() - start, posterior=encode(truths) if truths else None)
         try:
             dataset = dataset_for(job, task)
         except SimulationError as error:
-            failed = Diagnostics(Status.FAILED, f"{SIMULATOR_FAILED}{error}")
-            return Outcome(failed, seed=job.seed(task.sim), retry_on_resume=_may_pass(failed))
+            message = f"the simulator failed: {error}"
+            failed = Diagnostics(Status.FAILED, message, retry_on_resume=error.is_transient, simulator_failed=True)
+            return Outcome(failed, seed=job.seed(task.sim))
         if missing := sorted(job.simulated - dataset.values.keys()):
             raise InputError(
                 f"the simulator defines {listing(missing)} in some simulations but not in others\n"
@@ -146,11 +158,7 @@ class Simulate:
         seconds = time.perf_counter() - start
         diagnostics, posterior = kept_of(job, fit, dataset, request) if fit.posteriors else (fit.diagnostics, None)
         encoded = None if task.stored_dataset else encode(dataset.values)
-        return Outcome(diagnostics, seconds, request.seed, encoded, dataset.attempts, posterior, _may_pass(diagnostics))
-
-
-def _may_pass(trouble: Diagnostics) -> bool:
-    return trouble.status is Status.TIMEOUT or blames_surroundings(trouble.message)
+        return Outcome(diagnostics, seconds, request.seed, encoded, dataset.attempts, posterior)
 
 
 def dataset_for(job: Job, task: Task) -> Dataset:
@@ -175,11 +183,11 @@ def kept_of(job: Job, fit: Fit, dataset: Dataset, request: Request) -> tuple[Dia
                 kept["draws"] |= leaves_of_draws(name, value)
         if reading.log_lik and (draws := joint_draws(posterior, job.draws, request.seed)):
             try:
-                totals = reading.log_lik.evaluate(dataset.values, request, draws)
-            except InputError as error:
-                # The draws are kept: they count again if the user excludes this quantity.
-                totals = np.full(1 + job.draws, np.nan)
-                diagnostics = replace(diagnostics, message=str(error))
+                totals, problem = reading.log_lik.evaluate(dataset.values, request, draws)
+            except SimulationError as error:
+                totals, problem = np.full(1 + job.draws, np.nan), error
+            if problem:
+                diagnostics = replace(diagnostics, message=str(problem), retry_on_resume=problem.is_transient)
             kept["truth"][JOINT_LOG_LIK], kept["draws"][JOINT_LOG_LIK] = totals[0, ...], totals[1:]
         parts[part] = kept
     return diagnostics, encode(parts.get(WHOLE, {"parts": parts}))

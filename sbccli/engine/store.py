@@ -1,9 +1,10 @@
 """The SQLite file that holds every finished simulation."""
 
 import math
+import os
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, fields
 from functools import lru_cache
@@ -11,15 +12,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sbccli.engine.codec import decode, encode
+from sbccli.engine.inputs import input_hashes
 from sbccli.engine.record import RunRecord
 from sbccli.engine.simulation import Outcome
 from sbccli.errors import InputError, ToolchainError
+from sbccli.experiment.file_reads import OUTPUT, FileRead
 from sbccli.experiment.files import shown_path
 from sbccli.fitters.base import Diagnostics, Status
 
 APPLICATION_ID = int.from_bytes(b"SBC!")
 # A commit waits for the disk, so fast fits share one. A killed run loses at most this much work.
 SECONDS_BETWEEN_COMMITS = 1.0
+MIXED = "mixed"
+"""In place of the digest of a file that was read: it changed during a run, so no version of it gives these fits."""
 
 _SCHEMA = f"""
 PRAGMA page_size = 16384;
@@ -46,10 +51,28 @@ _MIGRATIONS = (
     ALTER TABLE fits ADD COLUMN pareto_k REAL;
     ALTER TABLE fits ADD COLUMN distinct_draws INTEGER;
     """,
+    """
+    ALTER TABLE fits ADD COLUMN simulator_failed INTEGER NOT NULL DEFAULT 0;
+    UPDATE fits SET simulator_failed = 1 WHERE message LIKE 'the simulator failed: %';
+    UPDATE fits SET retry_on_resume = 1 WHERE simulator_failed AND message LIKE '%did not end within the timeout%';
+    CREATE TABLE runs (
+        number INTEGER PRIMARY KEY, command TEXT NOT NULL, recency INTEGER NOT NULL, started TEXT NOT NULL,
+        verdict TEXT NOT NULL, record BLOB NOT NULL
+    );
+    INSERT INTO runs (command, recency, started, verdict, record)
+        SELECT key, 0, '', '', content FROM notes
+        WHERE key IN ('run', 'design', 'bias') AND CAST(substr(content, 9) AS TEXT) != 'null' ORDER BY key DESC;
+    DELETE FROM notes WHERE key IN ('run', 'design', 'bias') OR key LIKE 'files of %';
+    CREATE TABLE inputs (digest TEXT PRIMARY KEY, content BLOB NOT NULL);
+    CREATE TABLE files_read (
+        fingerprint TEXT NOT NULL, script TEXT NOT NULL, path BLOB NOT NULL, absolute BLOB NOT NULL,
+        digest TEXT NOT NULL, PRIMARY KEY (fingerprint, script, path)
+    );
+    """,
 )
 FORMAT = 1 + len(_MIGRATIONS)
 _DIAGNOSTICS = [field.name for field in fields(Diagnostics)]
-_OF_OUTCOME = ("retry_on_resume", "seconds", "seed", "posterior")
+_OF_OUTCOME = ("seconds", "seed", "posterior")
 _COLUMNS = ("fingerprint", "sim", *_OF_OUTCOME, *_DIAGNOSTICS)
 _INSERT_FIT = f"INSERT OR REPLACE INTO fits ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
 
@@ -57,6 +80,13 @@ _INSERT_FIT = f"INSERT OR REPLACE INTO fits ({', '.join(_COLUMNS)}) VALUES ({', 
 class StoredFit(NamedTuple):
     sim: int
     outcome: Outcome
+
+
+class StoredRun(NamedTuple):
+    record: RunRecord
+    number: int
+    started: str
+    verdict: str
 
 
 class Store:
@@ -76,17 +106,72 @@ class Store:
         row = self.connection.execute("SELECT content FROM notes WHERE key = ?", (key,)).fetchone()
         return row and decode(row[0])
 
-    def set_note(self, key: str, content: Any) -> None:
+    def set_note(self, key: str, content: Any, *, commit: bool = True) -> None:
         self.connection.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (key, encode(content)))
-        self.commit()
+        if commit:
+            self.commit()
+
+    def runs(self) -> list[StoredRun]:
+        """The one that was last started or resumed comes last."""
+        query = "SELECT record, number, started, verdict FROM runs ORDER BY recency, command = 'run'"
+        return [StoredRun(RunRecord.from_dict(decode(row[0])), *row[1:]) for row in self.connection.execute(query)]
 
     def record(self, command: str = "run") -> RunRecord | None:
         """Of the latest use of this command."""
-        stored = self.note(command)
-        return stored and RunRecord.from_dict(stored)
+        return next((run.record for run in reversed(self.runs()) if run.record.command == command), None)
 
-    def set_record(self, record: RunRecord) -> None:
-        self.set_note(record.command, asdict(record))
+    def start_run(self, record: RunRecord, inputs: Mapping[str, bytes]) -> int:
+        """Its number, which is that of an earlier run if this only resumes it."""
+        number = next((run.number for run in self.runs() if run.record.identity == record.identity), None)
+        self.add_inputs(inputs)
+        cursor = self.connection.execute(
+            "INSERT OR REPLACE INTO runs VALUES (?, ?, (SELECT IFNULL(MAX(recency), 0) + 1 FROM runs), ?, '', ?)",
+            (number, record.command, time.strftime("%Y-%m-%d %H:%M"), encode(asdict(record))),
+        )
+        self.commit()
+        assert cursor.lastrowid
+        return cursor.lastrowid
+
+    def set_record(self, number: int, record: RunRecord) -> None:
+        self.connection.execute("UPDATE runs SET record = ? WHERE number = ?", (encode(asdict(record)), number))
+        self.commit()
+
+    def set_verdict(self, number: int, verdict: str) -> None:
+        self.connection.execute("UPDATE runs SET verdict = ? WHERE number = ?", (verdict, number))
+
+    def add_inputs(self, inputs: Mapping[str, bytes]) -> None:
+        for name, digest in input_hashes(inputs).items():
+            self.connection.execute("INSERT OR IGNORE INTO inputs VALUES (?, ?)", (digest, inputs[name]))
+
+    def input(self, digest: str) -> bytes | None:
+        row = self.connection.execute("SELECT content FROM inputs WHERE digest = ?", (digest,)).fetchone()
+        return row and row[0]
+
+    def inputs(self, record: RunRecord) -> dict[str, bytes] | None:
+        """None for an older run whose `inputs/` were gone when its store was upgraded."""
+        found = {name: self.input(digest) for name, digest in record.input_hashes.items()}
+        contents = {name: content for name, content in found.items() if content is not None}
+        return contents if len(contents) == len(found) else None
+
+    def files_read(self, fingerprint: str) -> list[FileRead]:
+        query = "SELECT script, path, absolute, digest FROM files_read WHERE fingerprint = ?"
+        return [
+            FileRead(script, os.fsdecode(path), os.fsdecode(absolute), digest)
+            for script, path, absolute, digest in self.connection.execute(query, (fingerprint,))
+        ]
+
+    def add_files_read(self, fingerprint: str, reads: Iterable[FileRead]) -> None:
+        statement = f"""
+            INSERT INTO files_read VALUES (?, ?, ?, ?, ?) ON CONFLICT (fingerprint, script, path) DO UPDATE
+            SET digest = CASE WHEN '{OUTPUT}' IN (digest, excluded.digest) THEN '{OUTPUT}' ELSE '{MIXED}' END
+            WHERE digest != excluded.digest
+        """
+        for script, path, absolute, digest in reads:
+            self.connection.execute(statement, (fingerprint, script, os.fsencode(path), os.fsencode(absolute), digest))
+
+    def holds(self, fingerprint: str) -> bool:
+        query = "SELECT 1 FROM fits WHERE fingerprint = ?1 UNION ALL SELECT 1 FROM datasets WHERE fingerprint = ?1"
+        return bool(self.connection.execute(query, (fingerprint,)).fetchone())
 
     def finished(self, fits: str) -> set[int]:
         query = "SELECT sim FROM fits WHERE fingerprint = ? AND NOT retry_on_resume"
@@ -116,12 +201,12 @@ class Store:
     def fits(self, datasets: str, fits: str, first: int, last: int) -> Iterator[StoredFit]:
         """In order, each with its dataset, one in memory at a time."""
         query = f"""
-            SELECT fits.sim, seconds, seed, content, attempts, posterior, retry_on_resume, {", ".join(_DIAGNOSTICS)}
+            SELECT fits.sim, seconds, seed, content, attempts, posterior, {", ".join(_DIAGNOSTICS)}
             FROM fits LEFT JOIN datasets ON datasets.fingerprint = ? AND datasets.sim = fits.sim
             WHERE fits.fingerprint = ? AND fits.sim BETWEEN ? AND ? ORDER BY fits.sim
         """
         for row in self.connection.execute(query, (datasets, fits, first, last)):
-            yield StoredFit(row[0], Outcome(_diagnostics(row[7:]), *row[1:7]))
+            yield StoredFit(row[0], Outcome(_diagnostics(row[6:]), *row[1:6]))
 
 
 @lru_cache(maxsize=16)
@@ -131,6 +216,7 @@ def _diagnostics(row: tuple[Any, ...]) -> Diagnostics:
     # SQLite keeps NaN as NULL.
     found |= {name: math.nan for name in ("rhat", "ess", "ess_for_rule", "pareto_k") if found[name] is None}
     found["status"] = Status(found["status"])
+    found |= {name: bool(found[name]) for name in ("retry_on_resume", "simulator_failed")}
     found["converged"] = None if found["converged"] is None else bool(found["converged"])
     return Diagnostics(**found)
 

@@ -17,6 +17,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from sbccli.errors import SbcError, explain_os_error
+from sbccli.experiment.user_code import ran_short
 from sbccli.stan.process import KilledError
 
 
@@ -30,18 +31,34 @@ def _receive(connection: Connection, inbox: "queue.SimpleQueue[bytes]", scratch:
 
 
 def _serve(connection: Connection, inbox: "queue.SimpleQueue[bytes]") -> None:
+    """Returns when this process should be replaced."""
     work: Any = None
+    is_fresh = True
     while True:
         kind, content = pickle.loads(inbox.get())
         if kind == "work":
             work = content
-        else:
-            for task in content:
-                connection.send(("result", work(task)))
+            continue
+        for task in content:
+            try:
+                result = work(task)
+            except MemoryError:
+                if is_fresh:
+                    raise
+                return
+            # What earlier tasks have leaked is not this one's fault, so a fresh worker does it again.
+            if is_fresh or not ran_short.is_set():
+                connection.send(("result", result))
+            if ran_short.is_set():
+                return
+            is_fresh = False
 
 
 def main(descriptor: int, preload: str) -> None:
     connection = Connection(descriptor)
+    # A child that held it open would hide this process's death from the launcher.
+    os.set_inheritable(descriptor, False)
+    os.register_at_fork(after_in_child=connection.close)
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     receiver = threading.Thread(target=_receive, args=(connection, inbox, os.environ["TMPDIR"]), daemon=True)
     receiver.start()
@@ -49,17 +66,18 @@ def main(descriptor: int, preload: str) -> None:
         importlib.import_module(preload)
         connection.send(("ready", None))
         _serve(connection, inbox)
+        last_words: tuple[str, SbcError | None] = "spent", None
     except (KilledError, MemoryError):
         # Dying has the launcher try the task again.
         os.killpg(0, signal.SIGKILL)
     except SbcError as error:
-        problem = error
+        last_words = "error", error
     except OSError as error:
-        problem = explain_os_error(error)
+        last_words = "error", explain_os_error(error)
     except Exception:
-        problem = SbcError(f"internal error in a worker; please report it\n{traceback.format_exc()}")
+        last_words = "error", SbcError(f"internal error in a worker; please report it\n{traceback.format_exc()}")
     with suppress(OSError):
-        connection.send(("error", problem))
+        connection.send(last_words)
     receiver.join()
 
 

@@ -1,9 +1,9 @@
-"""Fixed data, from mappings, JSON and CSV."""
+"""Fixed data, from mappings and files."""
 
 import csv
 import io
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,8 +11,10 @@ import numpy as np
 
 from sbccli.errors import InputError, Location
 from sbccli.experiment.files import SourceFile
-from sbccli.experiment.table_layout import NUMBER, has_decimal_commas, layout, standard
-from sbccli.values import Values, as_value
+from sbccli.experiment.r_dump import read_r_dump
+from sbccli.experiment.table_layout import NUMBER, doubtful_thousands, has_decimal_commas, layout, standard
+from sbccli.experiment.totals import totals_row
+from sbccli.values import Values, as_value, is_plain
 
 _TRUTH_VALUES = {"true": "1", "false": "0"}
 
@@ -33,19 +35,12 @@ class Data:
     """Where each name was last set or deleted."""
     overrides: dict[str, Location] = field(default_factory=dict)
     """What the command line, a scenario or an arm has set by name, and so must expect something to read."""
+    from_files: set[str] = field(default_factory=set)
 
     @property
     def labels(self) -> dict[str, Any]:
         """What is not numbers, as Python code gets it."""
         return {name: other.raw for name, other in self.others.items()}
-
-    @property
-    def content(self) -> list[object]:
-        """For a fingerprint."""
-        return [
-            sorted(self.values.items(), key=lambda item: item[0]),
-            sorted([name, repr(raw)] for name, raw in self.labels.items()),
-        ]
 
     def update(self, later: "Data") -> None:
         for name in later.places:
@@ -54,6 +49,25 @@ class Data:
         self.values |= later.values
         self.others |= later.others
         self.places |= later.places
+        self.from_files = self.from_files - later.places.keys() | later.from_files
+
+    @classmethod
+    def of_file(cls, file: SourceFile, where: Location) -> "Data":
+        reader = _READERS.get(file.path.suffix.lower())
+        if reader is None:
+            raise where.error(f"{file.shown} is not a .json, .csv, .tsv, .txt or .R file")
+        data = cls()
+        for name, raw in reader(file).items():
+            data.set(name, raw, Location(file.shown, None, name))
+        data.from_files = set(data.values)
+        return data
+
+    def read_as_declared(self, dimensions: Mapping[str, int]) -> None:
+        """R does not tell a number from a vector of length one, so neither do the files that it writes."""
+        for name in self.from_files & dimensions.keys():
+            value = self.values[name]
+            if is_plain(value) and value.size == 1 and value.ndim < 2 and dimensions[name] < 2:
+                self.values[name] = value.reshape((1,) * dimensions[name])
 
     def taking(self, name: str, source: "Data") -> "Data":
         """A copy in which this name is as it is in `source`."""
@@ -80,11 +94,16 @@ class Data:
                 raise InputError(self.others[name].complaint)
 
 
-def read_data_file(file: SourceFile, where: Location) -> dict[str, Any]:
-    readers = {".json": read_json, ".csv": _read_csv}
-    if file.path.suffix.lower() not in readers:
-        raise where.error(f"{file.shown} is neither a .json nor a .csv file")
-    return readers[file.path.suffix.lower()](file)
+def _read_json_data(file: SourceFile) -> dict[str, Any]:
+    content = read_json(file)
+    if not all(isinstance(value, list | dict) for value in content.values()):
+        return content
+    # No number stands alone, so this is how R's jsonlite writes: 10 as [10].
+    return {name: value[0] if _is_boxed(value) else value for name, value in content.items()}
+
+
+def _is_boxed(value: Any) -> bool:
+    return isinstance(value, list) and len(value) == 1 and not isinstance(value[0], list | dict | None)
 
 
 def read_json(file: SourceFile) -> dict[str, Any]:
@@ -135,23 +154,43 @@ def _read_csv(file: SourceFile) -> dict[str, Any]:
                 f"this row has {len(cells)} cells, but the header on line {header_line} has {len(header)}",
                 "start the file with one row of column names, and give every row a cell for each",
             )
-    columns: dict[str, Any] = {}
-    commas = has_decimal_commas((cell for _, row in body for cell in row), delimiter)
-    for at, name in enumerate(header):
-        if name in columns:
+    if len(header) == 1 and file.path.suffix.lower() != ".csv" and all(" " in cells[0] for _, cells in body if cells):
+        raise Location(file.shown, header_line).error("its columns are separated by spaces", "separate them by tabs")
+    for name in header:
+        if name and header.count(name) > 1:
             raise Location(file.shown, header_line, name).error("two columns have this name", "rename one of them")
-        if name:
-            cells = [row[at] if row else "" for _, row in body]
-            columns[name] = _column(cells, [line for line, _ in body], file, name, commas)
-    return columns
+    line_numbers = [line for line, _ in body]
+    written = {name: [row[at] if row else "" for _, row in body] for at, name in enumerate(header) if name}
+    commas = has_decimal_commas((cell for _, row in body for cell in row), delimiter)
+    # The column of row names, which R leaves unnamed, may hold the word "Total".
+    every = [[standard(row[at], commas) if row else "" for _, row in body] for at in range(len(header))]
+    if (row := totals_row(every)) is not None:
+        raise Location(file.shown, line_numbers[row]).error(
+            "this row holds totals or means of the others, and would be read as one more observation",
+            "remove it; if it is an observation, rename it or move it to another place in the table",
+        )
+    doubtful = doubtful_thousands(list(written.values()), delimiter)
+    return {name: _column(cells, line_numbers, file, name, commas, doubtful) for name, cells in written.items()}
 
 
-def _column(cells: list[str], lines: list[int], file: SourceFile, name: str, commas: bool) -> Any:
+def _column(cells: list[str], lines: list[int], file: SourceFile, name: str, commas: bool, doubtful: set[str]) -> Any:
     numbers = [_TRUTH_VALUES.get(cell.lower()) or standard(cell, commas) for cell in cells]
-    for line, cell in zip(lines, numbers, strict=True):
-        if not NUMBER.fullmatch(cell):
-            problem = f"`{cell[:40]}` is not a number" if cell else "the cell is empty"
+    for line, cell, number in zip(lines, cells, numbers, strict=True):
+        if cell in doubtful:
+            problem = f"`{cell}` may be {float(number):g} or, with a point for thousands, {cell.replace('.', '')}"
+            fix = "write numbers without thousands marks; if the point is a decimal one, separate the columns by commas"
+        elif not NUMBER.fullmatch(number):
+            problem = f"`{number[:40]}` is not a number" if number else "the cell is empty"
             fix = "write a plain number, without units or thousands marks, or remove the row; code labels as 1, 2, ..."
-            return NotNumbers(cells, str(Location(file.shown, line, name).error(problem, fix)))
+        else:
+            continue
+        return NotNumbers(cells, str(Location(file.shown, line, name).error(problem, fix)))
     is_whole = all(cell.lstrip("+-").isdigit() and len(cell) < 19 for cell in numbers)
     return np.array([int(cell) for cell in numbers] if is_whole else [float(cell) for cell in numbers])
+
+
+_READERS: dict[str, Callable[[SourceFile], dict[str, Any]]] = {
+    ".json": _read_json_data,
+    **dict.fromkeys((".csv", ".tsv", ".txt"), _read_csv),
+    **dict.fromkeys((".r", ".rdump"), read_r_dump),
+}

@@ -64,6 +64,8 @@ def read_yaml(text: str, file: str) -> Document:
         raise Location(file, number + 1).error(
             f"YAML cannot read `{lines[number].strip()[:80]}`: {error.problem}", _syntax_fix(lines[number])
         ) from None
+    except UnicodeError:
+        raise Location(file).error("this is not UTF-8 text") from None
     except yaml.YAMLError as error:
         raise Location(file).error(f"YAML cannot read it: {str(error).splitlines()[0]}") from None
 

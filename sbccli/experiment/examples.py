@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from sbccli.errors import InputError, suggest
+from sbccli.errors import InputError, suggest_key
 from sbccli.experiment.load import load_experiment
 
 _PACKAGE = Path(__file__).parents[1]
@@ -20,7 +20,7 @@ def example_files(name: str) -> tuple[dict[str, bytes], str]:
     """By relative path, with the models beside the experiment; and the command that it is for."""
     known = examples()
     if name not in known:
-        close = suggest(name, known)
+        close = suggest_key(name, known)
         raise InputError(f"--example: there is none called `{name}`\nFix: {close or '`sbc init` lists them'}")
     text = known[name].read_text(encoding="utf-8")
     command = (re.findall(r"^# For `sbc (\w+)`", text) or ["run"])[0]

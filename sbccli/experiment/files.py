@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from sbccli.errors import Location, suggest
+from sbccli.errors import Location, suggest_key
 
 MEGABYTE = 2**20
 LARGEST_FILE = 500 * MEGABYTE
@@ -44,7 +44,7 @@ def read_file(path: Path, where: Location, largest: int = LARGEST_FILE) -> Sourc
     try:
         if not path.is_file():
             siblings = [other.name for other in path.parent.glob("*") if other.is_file()]
-            raise where.error(f"there is no file {shown_path(path)}", suggest(path.name, siblings))
+            raise where.error(f"there is no file {shown_path(path)}", suggest_key(path.name, siblings))
         if path.stat().st_size > largest:
             raise where.error(f"{shown_path(path)} is larger than {largest // MEGABYTE} MB")
         return SourceFile(path, path.read_bytes())

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sbccli.errors import Location, listing, suggest
+from sbccli.errors import Location, listing, suggest_key
 from sbccli.experiment.data import Data, read_json
 from sbccli.experiment.references import References
 from sbccli.experiment.schema import (
@@ -143,6 +143,6 @@ def _inits(given: Any, references: References, where: Location) -> Inits:
     if not isinstance(given, int | float) or not 0 <= given < np.inf:
         raise where.error(
             f"this must be a radius of zero or more, a .json file or `pathfinder`, not `{given}`",
-            suggest(str(given), [FROM_PATHFINDER]),
+            suggest_key(str(given), [FROM_PATHFINDER]),
         )
     return float(given)

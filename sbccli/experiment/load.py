@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sbccli.errors import Location
-from sbccli.experiment.data import Data, read_data_file
+from sbccli.experiment.data import Data
 from sbccli.experiment.design_settings import design_spec
 from sbccli.experiment.document import QUOTING_FIX, Document, KeyPath, read_yaml
 from sbccli.experiment.files import MEGABYTE, read_file
@@ -179,9 +179,7 @@ def _refit_model(keys: ExperimentFile, references: References) -> StanSource | N
 def _data_source(source: Any, key: KeyPath, references: References) -> Data:
     data, document = Data(), references.document
     if isinstance(source, str):
-        file = references.file(source, *key)
-        for name, raw in read_data_file(file, document.at(*key)).items():
-            data.set(name, raw, Location(file.shown, None, name))
+        data = Data.of_file(references.file(source, *key), document.at(*key))
     elif isinstance(source, dict):
         for name, raw in source.items():
             where = document.at(*key, name)
@@ -189,7 +187,7 @@ def _data_source(source: Any, key: KeyPath, references: References) -> Data:
                 raise where.error("this is not a name", "write `name: value`, with a space after the colon")
             data.set(name, raw, where)
     else:
-        raise document.at(*key).error("this must be a mapping, a .json or .csv path, or a list of these")
+        raise document.at(*key).error("this must be a mapping, the path of a data file, or a list of these")
     return data
 
 

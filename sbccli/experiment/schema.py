@@ -221,7 +221,8 @@ class ExperimentFile(Section):
     model: str | None = Field(default=None, description="The Stan program to check; paths are relative to this file")
     include_paths: Names | None = Field(default=None, description="Folders for #include; by default the program's own")
     data: Any = Field(
-        default=None, description="A mapping, a .json or .csv path, or a list of these; later entries win"
+        default=None,
+        description="A mapping, a path (.json, .csv, .tsv, .txt, .R), or a list of these; later entries win",
     )
     simulator: SimulatorSection | None = None
     n_sims: Integer = Field(default=200, ge=1, le=MOST_SIMULATIONS)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from sbccli.errors import Location, listing, suggest
+from sbccli.errors import Location, listing, suggest_key
 from sbccli.values import variable_of
 
 JOINT_LOG_LIK = "joint_log_lik"
@@ -28,7 +28,7 @@ def chosen_scenarios(patterns: Sequence[str], names: Sequence[str], where: Locat
         if not any(_matches_scenario(pattern, name) for name in names):
             known = [*names, *(part for name in names for part in name.split("/"))]
             raise where.error(
-                f"`{pattern}` matches no scenario", suggest(pattern, known, f"choose from {listing(names)}")
+                f"`{pattern}` matches no scenario", suggest_key(pattern, known, f"choose from {listing(names)}")
             )
     return [name for name in names if not patterns or any(_matches_scenario(pattern, name) for pattern in patterns)]
 

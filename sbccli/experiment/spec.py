@@ -98,11 +98,6 @@ class FitSpec:
     """Only those that the user gave, under cmdstanpy's names."""
     python: PythonFunction | None = None
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        """Those that change the draws."""
-        return {name: getattr(self, name) for name in ("method", "effort", "draws", "inits", "options")}
-
 
 @dataclass(frozen=True)
 class Arm:
@@ -131,6 +126,17 @@ class Scenario:
     pool: PoolSpec | None
     """None in prior mode."""
     design: DesignSpec
+
+    @property
+    def every_data(self) -> list[Data]:
+        return [self.data, *(arm.data for arm in self.arms)]
+
+    @property
+    def stan_sources(self) -> list[StanSource]:
+        """Those that run. An arm that Python fits may name a model that it has no use for."""
+        arms = [arm for arm in self.arms if self.simulator.replicate or not arm.fit.python]
+        of_arms = [source for arm in arms for source in (arm.model, arm.refit_model)]
+        return [source for source in (self.simulator.stan, *of_arms) if source]
 
     @property
     def timeout(self) -> float:

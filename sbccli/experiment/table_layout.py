@@ -10,6 +10,7 @@ NUMBER = re.compile(r"[-+]?((\.[0-9]+|[0-9]+\.?[0-9]*)(e[-+]?[0-9]+)?|inf(inity)
 MINUS = "\N{MINUS SIGN}"
 _COMMENT = re.compile(r"#(\s|$)")
 _WITH_COMMA = re.compile(r"[-+]?([0-9]+),([0-9]+)(e[-+]?[0-9]+)?", re.IGNORECASE)
+_POINT_OR_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}")
 
 
 class Layout(NamedTuple):
@@ -55,6 +56,24 @@ def has_decimal_commas(cells: Iterable[str], delimiter: str) -> bool:
         if not is_shown and "," in cell and (parts := _WITH_COMMA.fullmatch(cell.strip(' "').replace(MINUS, "-"))):
             is_shown = len(parts[2]) != 3 or len(parts[1]) > 3 or parts[1] == "0"
     return is_shown
+
+
+def doubtful_thousands(columns: Sequence[Sequence[str]], delimiter: str) -> set[str]:
+    """Cells such as `1.500`, in a table laid out as where that means 1500, unless another number shows otherwise."""
+    if delimiter == ",":
+        return set()
+    cells = {cell for column in columns for cell in column}
+    doubtful = {cell for cell in cells if _POINT_OR_THOUSANDS.fullmatch(standard(cell, False))}
+    if not doubtful or any("." in cell and NUMBER.fullmatch(standard(cell, False)) for cell in cells - doubtful):
+        return set()
+    if delimiter == ";" or any(map(_WITH_COMMA.fullmatch, cells)):
+        return doubtful
+    # Tabs are used everywhere. But whoever writes 1.5 as 1.500 would not write 950 without decimals beside it.
+    is_mixed = any(
+        any(map(str.isdigit, column)) and any(cell in doubtful and cell.endswith("0") for cell in column)
+        for column in columns
+    )
+    return doubtful if is_mixed else set()
 
 
 def standard(cell: str, decimal_commas: bool) -> str:

@@ -1,36 +1,61 @@
 """Loading and calling the Python files that an experiment names."""
 
-import ast
-import builtins
-import re
+import errno
+import multiprocessing
+import os
 import signal
 import sys
-import sysconfig
 import threading
 import traceback
 import types
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
+from subprocess import TimeoutExpired
 from typing import Any
 
 import numpy as np
 
-from sbccli.errors import InputError, Location, suggest
+from sbccli.errors import InputError, Location, SimulationError, suggest_key
 from sbccli.experiment.data import Data
-from sbccli.experiment.files import SourceFile, read_file, shown_path
+from sbccli.experiment.file_reads import watching
+from sbccli.experiment.files import SourceFile, shown_path
 from sbccli.experiment.spec import PythonFunction
 from sbccli.values import Value
 
 LONGEST_ALARM = 1e8
+LONGEST_CHAIN = 10
+_TRANSIENT = (OSError, ImportError, MemoryError, TimeoutExpired, BrokenExecutor, multiprocessing.TimeoutError)
+_SHORTAGES = (errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOSPC)
+
+ran_short = threading.Event()
+"""Set once the user's code has run out of memory, files or scratch space, which its earlier calls may have used up."""
 script_folders: set[str] = set()
 """The entries of `sys.path` that only `load_module` put there."""
 
 
 class UserCodeError(Exception):
     """The user's code raised; the message gives its file, line and error."""
+
+    @property
+    def is_transient(self) -> bool:
+        return any(isinstance(cause, _TRANSIENT) for cause in _causes(self))
+
+    def during(self, signature: str) -> SimulationError:
+        return SimulationError(f"{self} (in `{signature}`)", is_transient=self.is_transient)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(LONGEST_CHAIN):
+        if error is not None:
+            yield error
+            error = error.__cause__
+
+
+def _is_shortage(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno in _SHORTAGES)
 
 
 class OutOfTime(BaseException):
@@ -83,26 +108,30 @@ def load_function(function: PythonFunction, parameters: str) -> Callable[..., An
         defined = [known for known, value in vars(module).items() if callable(value)]
         raise function.where.error(
             f"{function.file.shown} has no function `{name}`",
-            suggest(name, defined, f"define `{name}({parameters}) -> dict`"),
+            suggest_key(name, defined, f"define `{name}({parameters}) -> dict`"),
         )
     return getattr(module, name)
 
 
 def call(function: Callable[..., Any], file: SourceFile, *arguments: Any, **keywords: Any) -> Any:
+    process = os.getpid()
     try:
-        return function(*arguments, **keywords)
+        with watching(file):
+            return function(*arguments, **keywords)
     except SyntaxError as error:
         raise UserCodeError(f"{shown_path(Path(error.filename or file.path))}:{error.lineno}: {error.msg}") from error
     except (Exception, SystemExit) as error:
+        if os.getpid() != process:
+            os._exit(error.code if isinstance(error, SystemExit) and isinstance(error.code, int) else 1)
+        if any(map(_is_shortage, _causes(error))):
+            ran_short.set()
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file.path)]
         where = Location(file.shown, frames[-1].lineno if frames else None)
         raise UserCodeError(f"{where}: {type(error).__name__}: {error}") from error
-
-
-def blames_surroundings(message: str) -> bool:
-    """Whether `call` reported an error that may not recur on another day or machine, such as a missing file."""
-    raised = (getattr(builtins, name, Exception) for name in re.findall(r": (\w+Error):", message))
-    return any(issubclass(error, OSError | ImportError | MemoryError) for error in raised)
+    finally:
+        # A child that the code forked must never carry on as a second sbc.
+        if os.getpid() != process:
+            os._exit(0)
 
 
 def for_python(values: Mapping[str, Value]) -> dict[str, Any]:
@@ -158,50 +187,3 @@ class WatchedData(dict[str, Any]):
 
 def data_for_python(data: Data) -> dict[str, Any]:
     return data.labels | for_python(data.values)
-
-
-def imported_files() -> list[SourceFile]:
-    """The source of every module so far imported, but for Python's own and installed packages."""
-    ours = Path(__file__).parents[1]
-    paths = {
-        Path(module.__dict__["__file__"])
-        for name, module in list(sys.modules.items())
-        if not name.startswith(("_sbc_", "__main__"))
-        and isinstance(getattr(module, "__dict__", {}).get("__file__"), str)
-    }
-    installed = {
-        ours,
-        Path(sysconfig.get_path("stdlib")),
-        *(Path(prefix, "lib") for prefix in (sys.prefix, sys.base_prefix)),
-    }
-    return [
-        read_file(path, Location(shown_path(path)))
-        for path in sorted(paths)
-        if path.suffix == ".py" and path.is_file() and not installed & set(path.parents)
-        if not {"site-packages", "dist-packages"} & set(path.parts)
-    ]
-
-
-def imported_libraries(files: Iterable[SourceFile]) -> set[str]:
-    """Those that these files import by name."""
-    names = set()
-    for node in (node for file in files for node in ast.walk(ast.parse(file.content))):
-        if isinstance(node, ast.Import):
-            names |= {alias.name for alias in node.names}
-        elif isinstance(node, ast.ImportFrom) and node.module:
-            names.add(node.module)
-    return {name.partition(".")[0] for name in names} - sys.stdlib_module_names - {"sbccli"}
-
-
-def imported_versions(files: Iterable[SourceFile]) -> dict[str, str]:
-    """Of those of their libraries that are loaded."""
-    found = {name: getattr(sys.modules.get(name), "__version__", None) for name in sorted(imported_libraries(files))}
-    return {name: version for name, version in found.items() if isinstance(version, str)}
-
-
-@cache
-def require_unchanged(files: tuple[SourceFile, ...]) -> None:
-    """A worker imports from the disk, so it checks once that it will run the code that the launcher saw."""
-    for file in files:
-        if read_file(file.path, Location(file.shown)) != file:
-            raise Location(file.shown).error("it changed while sbc was running", "run the same command again")

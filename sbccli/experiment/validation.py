@@ -4,7 +4,7 @@ from typing import Any, get_args
 
 from pydantic import ValidationError
 
-from sbccli.errors import InputError, listing, suggest
+from sbccli.errors import InputError, listing, suggest_key
 from sbccli.experiment.document import QUOTING_FIX, Document
 from sbccli.experiment.schema import (
     DesignSection,
@@ -97,7 +97,7 @@ def _explain(error: Any, document: Document) -> InputError:
         fix = "write a plain number, without quotes or commas"
     if error["type"] == "literal_error":
         meant = _OTHER_METHOD_NAMES.get(str(found).lower(), str(found))
-        fix = suggest(meant, error["ctx"]["expected"].split("'")[1::2])
+        fix = suggest_key(meant, error["ctx"]["expected"].split("'")[1::2])
     return where.error(f"{error['msg'].replace('Input should', 'this must')}, not {shown}", fix)
 
 
@@ -116,4 +116,4 @@ def _fix_for_unknown(key: str, section: type[Section], *, in_arm: bool) -> str:
         if other is not section and key in _keys_of(other):
             return f"it belongs {home}"
     keys = [*_keys_of(section), *(["model", "data"] if in_arm else [])]
-    return suggest(_OTHER_SPELLINGS.get(key, key), keys, f"the keys here are {listing(keys, most=30)}")
+    return suggest_key(_OTHER_SPELLINGS.get(key, key), keys, f"the keys here are {listing(keys, most=30)}")

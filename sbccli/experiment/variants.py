@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
-from sbccli.errors import listing, suggest
+from sbccli.errors import listing, suggest_key
 from sbccli.experiment.document import Document, KeyPath
 from sbccli.experiment.overrides import overridden, with_data
 from sbccli.experiment.schema import ExperimentFile, FitSection
@@ -74,7 +74,7 @@ def _in_scenario(document: Document, overrides: Any, source: KeyPath) -> Documen
             home = "fit" if key in FitSection.model_fields else "data"
             fix = "" if key in ExperimentFile.model_fields else f"did you mean `{home}: {{{key}: ...}}`?"
             raise document.at(*source, key).error(
-                f"a scenario can change only {listing(SCENARIO_KEYS)}", suggest(key, SCENARIO_KEYS, fix)
+                f"a scenario can change only {listing(SCENARIO_KEYS)}", suggest_key(key, SCENARIO_KEYS, fix)
             )
         document = _changed(document, key, value, (*source, key))
     return document

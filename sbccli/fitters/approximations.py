@@ -25,6 +25,8 @@ FIRST_PATH_OF_INITS = 1_000_001
 POOL_OF_INITS = 100
 # So seldom that Pathfinder prints only how each path ended.
 PATHFINDER_REFRESH = 10**9
+# Common at a kink of the density. Stan calls it an error, but writes the best point that it has found.
+LINE_SEARCH_FAILED = "Line search failed"
 
 Result = tuple[Output, Diagnostics]
 """Exactly the draws to rank."""
@@ -60,9 +62,14 @@ def advi(session: Session, spec: FitSpec, inits: float | Values) -> Result:
 def laplace(session: Session, spec: FitSpec, inits: float | Values) -> Result:
     search, jacobian = spec.options.get("opt_args", {}), f"jacobian={int(spec.options.get('jacobian', True))}"
     method = ["method=optimize", f"algorithm={search.get('algorithm', 'lbfgs')}"]
-    _, console = session.run([*method, *_arguments(search, *LBFGS_OPTIONS, "iter"), jacobian], rows=1, init=inits)
-    is_cut_short = "Maximum number of iterations hit" in console or _last_newton_step(console) > 1e-8
-    diagnostics = _convergence("the search for the mode reached its last iteration" * is_cut_short, search)
+    method += [*_arguments(search, *LBFGS_OPTIONS, "iter"), jacobian]
+    _, console = session.run(method, rows=1, init=inits, despite=LINE_SEARCH_FAILED)
+    problem = ""
+    if LINE_SEARCH_FAILED in console:
+        problem = "the search for the mode ended in a failed line search"
+    elif "Maximum number of iterations hit" in console or _last_newton_step(console) > 1e-8:
+        problem = "the search for the mode reached its last iteration"
+    diagnostics = _convergence(problem, search)
     method = ["method=laplace", f"mode={session.keep_output('mode.csv')}", f"draws={spec.draws}", jacobian]
     return session.run([*method, "calculate_lp=0"], rows=spec.draws)[0], diagnostics
 

@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from sbccli.errors import printable
 from sbccli.stan.journal import Journal
 from sbccli.stats.pit import clip
 from sbccli.stats.predictives import Predictive, Rank
@@ -38,6 +39,13 @@ class Diagnostics:
     converged: bool | None = None
     pareto_k: float = math.nan
     distinct_draws: int | None = None
+    retry_on_resume: bool = False
+    """The trouble may not recur on another day or machine: a timeout, a lost worker, a missing file."""
+    simulator_failed: bool = False
+    """Then the loss may depend on the truth, which that of a fit cannot."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "message", printable(self.message))
 
     @property
     def is_ranked(self) -> bool:
@@ -54,7 +62,7 @@ class Fit:
 
     @classmethod
     def timed_out(cls, timeout: float) -> Self:
-        return cls(Diagnostics(Status.TIMEOUT, f"stopped after the timeout of {timeout:g} s"))
+        return cls(Diagnostics(Status.TIMEOUT, f"stopped after the timeout of {timeout:g} s", retry_on_resume=True))
 
 
 def joint_draws(posterior: Values, count: int, seed: int) -> Values:

@@ -62,7 +62,7 @@ class PythonFitter(Fitter):
             return Fit.timed_out(self.timeout)
         except UserCodeError as error:
             lacking = f" (its `data` holds {listing(data, 20)})" * isinstance(error.__cause__, KeyError)
-            return Fit(Diagnostics(Status.FAILED, f"{error}{lacking}"))
+            return Fit(Diagnostics(Status.FAILED, f"{error}{lacking}", retry_on_resume=error.is_transient))
         except _BadReturnError as error:
             return Fit(Diagnostics(Status.FAILED, f"{self.function} {error}"))
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from sbccli.analysis.advice import by_text
 from sbccli.analysis.assessment import Assessment
+from sbccli.analysis.health import Health
 from sbccli.analysis.tables import Columns, Table
 from sbccli.report.figures import Figure, Panels
 from sbccli.report.narrative import Narrative, fits_facts
@@ -64,7 +65,12 @@ def about_fits(assessment: Assessment) -> tuple[list[str], list[str], list[tuple
         assessment,
         lambda health: [f"The {health.dropped:,} datasets without a fit are left out."] * bool(health.dropped),
     )
+    notes += by_text(assessment, _about_nan)
     return obstacles, notes, fits_facts(assessment)
+
+
+def _about_nan(health: Health) -> list[str]:
+    return [f"{text} Its figures leave those out."] if (text := health.about_nan()) else []
 
 
 def distributions(items: Sequence[tuple[list[str], Array, float]]) -> Panels:

@@ -24,7 +24,7 @@ from sbccli.report.answers import (
 from sbccli.report.figures import Figure
 from sbccli.report.narrative import Narrative
 from sbccli.report.panels import MOST_PANELS
-from sbccli.report.wording import counted, in_turns
+from sbccli.report.wording import counted, in_turns, simulations_text
 from sbccli.values import variable_of
 
 
@@ -46,7 +46,8 @@ def bias_answer(assessment: Assessment) -> Answer:
         return " / ".join([*label(found.scenario, found.arm), found.quantity])
 
     judged = sum(found.is_judged for found in rows)
-    headline = f"no clear bias in {counted(judged, 'estimate')} over {counted(record.n_sims, 'simulation')}"
+    simulations = simulations_text([found.n for found in rows], record.n_sims)
+    headline = f"no clear bias in {counted(judged, 'estimate')} over {simulations}"
     if clear := [found for found in _largest_first(rows) if found.is_clear]:
         worst = next((found for found in clear if found.is_fixed), clear[0])
         truth = f"{'is' if worst.is_fixed else 'averages'} {number(worst.truth_mean)}"
@@ -76,7 +77,7 @@ def bias_answer(assessment: Assessment) -> Answer:
         facts,
         [sheet("Estimates", columns, "bias.csv", note)] * bool(rows),
     )
-    subtitle = f"over {counted(record.n_sims, 'simulation')}, seed {record.seed}"
+    subtitle = f"over {simulations}, seed {record.seed}"
     return Answer(
         narrative,
         {"bias": table_of(Bias, rows)},

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from sbccli.analysis.tables import Table
+from sbccli.errors import printable
 
 
 @lru_cache(maxsize=65_536)
 def _text(text: str) -> str:
     if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")):
         text = "'" + text
+    text = printable(text)
     return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
 
 

@@ -26,7 +26,7 @@ from sbccli.report.figures import MOST_POINTS, Figure, Panels
 from sbccli.report.narrative import Narrative
 from sbccli.report.panels import MOST_PANELS, columns_for, wrapped
 from sbccli.report.sheets import Sheet
-from sbccli.report.wording import counted, in_turns
+from sbccli.report.wording import counted, in_turns, simulations_text
 from sbccli.values import variable_of
 
 Label = Callable[[str, str], list[str]]
@@ -46,7 +46,9 @@ def design_answer(design: Design, assessment: Assessment | None = None) -> Answe
     subtitle = "in closed form"
     if assessment:
         notes += by_text(assessment, lambda health: [MISCALIBRATED] * (assessment.verdict_of(health) is Verdict.FAIL))
-        subtitle = f"over {counted(assessment.record.n_sims, 'simulated world')}, seed {assessment.record.seed}"
+        counts = [len(found.worlds["sim"]) for found in design.resolutions]
+        worlds = simulations_text(counts, assessment.record.n_sims, "simulated world")
+        subtitle = f"over {worlds}, seed {assessment.record.seed}"
         tables["design_worlds"] = Table(
             ("scenario", "arm", "quantity", "sim", "width", "contraction", "z"),
             (

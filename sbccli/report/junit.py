@@ -1,16 +1,14 @@
 """The verdict as JUnit XML: a suite for each arm, and a case for each quantity."""
 
-import re
 from pathlib import Path
 from xml.etree import ElementTree
 
+from sbccli.analysis.advice import mismatch_text
 from sbccli.analysis.assessment import Assessment, Verdict, arm_label
 from sbccli.analysis.health import Health
-from sbccli.errors import InputError
+from sbccli.errors import InputError, printable
 from sbccli.experiment.files import shown_path
 from sbccli.report.wording import p_text
-
-_NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
 def clear_junit(path: Path) -> None:
@@ -33,8 +31,13 @@ def write_junit(path: Path, assessment: Assessment) -> None:
     root.extend(_suite(assessment, health) for health in assessment.health)
     ElementTree.indent(root)
     path.parent.mkdir(parents=True, exist_ok=True)
-    text = _NOT_XML.sub("?", ElementTree.tostring(root, encoding="unicode"))
+    text = printable(ElementTree.tostring(root, encoding="unicode"))
     path.write_text(f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n', encoding="utf-8")
+
+
+def _add_problem(case: ElementTree.Element, kind: str, text: str) -> None:
+    # Some CI pages show only the attribute, and others only the text.
+    ElementTree.SubElement(case, kind, message=text).text = text
 
 
 def _suite(assessment: Assessment, health: Health) -> ElementTree.Element:
@@ -43,13 +46,18 @@ def _suite(assessment: Assessment, health: Health) -> ElementTree.Element:
     fits = ElementTree.SubElement(suite, "testcase", classname=name, name="the fits")
     is_interrupted = assessment.verdict_of(health) is Verdict.INTERRUPTED
     if obstacles := ["The run was interrupted."] if is_interrupted else assessment.obstacles_of(health):
-        ElementTree.SubElement(fits, "error", message=" ".join(obstacles))
+        _add_problem(fits, "error", " ".join(obstacles))
+    if health.results.arm.mismatch_fails:
+        densities = ElementTree.SubElement(suite, "testcase", classname=name, name="the densities")
+        _add_problem(densities, "failure", mismatch_text(health.results.arm))
     for row in (row for row in assessment.rows if row.results is health.results):
         case = ElementTree.SubElement(suite, "testcase", classname=name, name=row.title)
         if is_interrupted or not row.is_tested:
             ElementTree.SubElement(case, "skipped", message="interrupted" if is_interrupted else "constant")
         elif row.status == "fail":
-            ElementTree.SubElement(case, "failure", message=f"{row.diagnosis} (adjusted p {p_text(row.p_adjusted)})")
+            _add_problem(case, "failure", f"{row.diagnosis} (adjusted p {p_text(row.p_adjusted)})")
+        elif row.status == "inconclusive":
+            ElementTree.SubElement(case, "skipped", message="inconclusive; see the case `the fits`")
     for key, path in {
         "tests": "testcase",
         "failures": "*/failure",

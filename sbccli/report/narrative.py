@@ -8,12 +8,13 @@ from sbccli.analysis.advice import by_text, obstacles, supported_arms
 from sbccli.analysis.assessment import Assessment, Verdict, arm_label
 from sbccli.analysis.calibration import Row
 from sbccli.analysis.health import Health
+from sbccli.analysis.sensitivity import Sensitivity
 from sbccli.engine.record import ArmRecord
 from sbccli.errors import listing
 from sbccli.experiment.selection import JOINT_LOG_LIK
 from sbccli.experiment.spec import DEFAULT
 from sbccli.report.sheets import Sheet, calibration_sheets
-from sbccli.report.wording import MOST_FAILURES_SHOWN, counted, in_turns, p_text
+from sbccli.report.wording import MOST_FAILURES_SHOWN, counted, in_turns, p_text, simulations_text
 from sbccli.stats.power import POWER, Detectable
 from sbccli.values import variable_of
 
@@ -35,9 +36,9 @@ def narrate(assessment: Assessment, notes: list[str]) -> Narrative:
         (row_label(assessment, row), row.diagnosis, p_text(row.p_adjusted)) for row in _fairly_ordered(assessment)
     ]
     advice = [] if assessment.verdict is Verdict.INTERRUPTED else supported_arms(assessment) + obstacles(assessment)
-    if assessment.verdict is Verdict.PASS and assessment.detectable:
-        advice.append(_power(assessment.detectable))
-    if assessment.verdict is Verdict.FAIL:
+    if assessment.verdict is Verdict.PASS and assessment.sensitivity:
+        advice += _power(assessment, assessment.sensitivity)
+    if assessment.verdict is Verdict.FAIL and assessment.failures:
         notes = [*notes, "`sbc inspect` on this report lists the worst simulations, and replays one."]
     return Narrative(
         assessment.verdict,
@@ -69,7 +70,7 @@ def _headline(assessment: Assessment) -> str:
         len({(row.results, row.quantity) for row in rows}) for rows in (assessment.tested, assessment.failures)
     )
     quantities = counted(tested, "quantity", "quantities")
-    simulations = counted(record.last_sim, "simulation")
+    simulations = simulations_text([row.n for row in assessment.tested if row.subset == "all"], record.last_sim)
     if len(assessment.health) > 1:
         names = dict.fromkeys(arm.name for _, arm in record.arms())
         groups = [counted(len(names), "arm")] * record.has_arms
@@ -80,15 +81,49 @@ def _headline(assessment: Assessment) -> str:
             return f"no miscalibration detected in {quantities} over {simulations}"
         case Verdict.FAIL if record.early_stop:
             return f"stopped after {simulations}, with {failed:,} of {quantities} clearly miscalibrated"
+        case Verdict.FAIL if not failed:
+            return f"the model and the simulator have different densities, though no rank test fails over {simulations}"
         case Verdict.FAIL:
             return f"{failed:,} of {quantities} miscalibrated over {simulations}"
+        case Verdict.INCONCLUSIVE if any(row.status == "inconclusive" for row in assessment.tested):
+            return f"a test rejected, but {_doubts(assessment)} could explain that"
         case Verdict.INCONCLUSIVE:
-            return "no test rejected, but the fits cannot vouch for the model"
+            return "no test rejected, but the fits are too few or too poor to judge the model"
     done, total = sum(health.total for health in assessment.health), record.n_sims * len(assessment.health)
     return f"{done:,} of {counted(total, 'fit')} finished and kept; run again to resume and get a verdict"
 
 
-def _power(detectable: Detectable) -> str:
+def _doubts(assessment: Assessment) -> str:
+    arms = [arm for arm in assessment.health if any(row.status == "inconclusive" for row in assessment.tested_in(arm))]
+    causes = {
+        "the simulator's failures": any(arm.without_dataset for arm in arms),
+        "poor mixing": any(arm.short_of_ess or arm.is_autocorrelated or arm.poor_base_fits for arm in arms),
+        "missing ranks": any(arm.results.unranked for arm in arms),
+    }
+    return " or ".join(cause for cause, applies in causes.items() if applies)
+
+
+def _power(assessment: Assessment, found: Sensitivity) -> list[str]:
+    def names(rows: list[Row]) -> str:
+        return listing([row_label(assessment, row) for row in rows], 4)
+
+    exceptions = []
+    if found.seldom_ranked:
+        fewest = min(row.n for row in found.seldom_ranked)
+        exceptions.append(
+            f"{names(found.seldom_ranked)} (ranked less often, in as few as {counted(fewest, 'simulation')})"
+        )
+    if found.discrete:
+        exceptions.append(f"{names(found.discrete)} (discrete, so ties hide more)")
+    if not found.is_for_any:
+        return ["No power is stated, since all the quantities are discrete."]
+    claim = _claim(found.detectable)
+    if exceptions:
+        claim += f" That does not hold for {', nor for '.join(exceptions)}."
+    return [f"{claim} Raise `n_sims` to catch smaller faults."]
+
+
+def _claim(detectable: Detectable) -> str:
     faults = []
     if detectable.shift:
         faults.append(f"shifted by {detectable.shift:.2f} sd")
@@ -97,11 +132,8 @@ def _power(detectable: Detectable) -> str:
     if detectable.too_wide:
         faults.append(f"too wide by {detectable.too_wide:.2f}x")
     if not faults:
-        return f"This run is too small to catch a fault of any size with {POWER:.0%} power. Raise `n_sims`."
-    return (
-        f"With {POWER:.0%} power, this run would have caught a posterior {', or '.join(faults)}. "
-        "Raise `n_sims` to catch smaller faults."
-    )
+        return f"This run is too small to catch a fault of any size with {POWER:.0%} power."
+    return f"With {POWER:.0%} power, this run would have caught a posterior {', or '.join(faults)}."
 
 
 def log_lik_fact(arm: ArmRecord) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 
 from sbccli.analysis.assessment import Assessment
 from sbccli.analysis.calibration import Row
+from sbccli.errors import printable
 from sbccli.report.figures import Figure
 from sbccli.report.narrative import Narrative, row_label
 from sbccli.report.wording import MOST_SHEET_ROWS, p_text
@@ -34,7 +35,7 @@ def page_with(old: str, sections: Mapping[str, str]) -> str:
     first = [name for name in sections if sections[name] and name not in ("widen", DETAILS)]
     body = "\n".join(parts[name] for name in dict.fromkeys([*first, *_ORDER]) if parts.get(name))
     top = _SECTION.match(body)
-    return str(_template().page(top[2], body)) if top else ""
+    return printable(str(_template().page(top[2], body))) if top else ""
 
 
 def section(
@@ -70,7 +71,7 @@ def _template() -> Any:
 
 def _plain(text: str) -> str:
     """Markdown that shows just this text."""
-    return re.sub(r"([\\`*_\[\]<>|&~#@$!])", r"\\\1", " ".join(text.split()))
+    return re.sub(r"([\\`*_\[\]<>|&~#@$!])", r"\\\1", " ".join(printable(text).split()))
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]], most: int) -> list[str]:

@@ -72,7 +72,7 @@ def _worst(rows: Sequence[Row], key: Callable[[Row], Key], most: int, order: Seq
 
 
 def panel_title(record: RunRecord, row: Row, columns: int) -> str:
-    name = f"{row.arm}: " * record.has_arms + row.title + " (fail)" * (row.status == "fail")
+    name = f"{row.arm}: " * record.has_arms + row.title + ("" if row.status == "pass" else f" ({row.status})")
     return wrapped([row.scenario] * (len(record.scenarios) > 1) + [name], columns)
 
 

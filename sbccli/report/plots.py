@@ -11,10 +11,11 @@ import matplotlib
 import pandas as pd
 import plotnine as p9
 
+from sbccli.errors import printable
 from sbccli.report.figures import Figure
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
-COLOURS = {"pass": "#0072B2", "fail": "#D55E00"}
+COLOURS = {"pass": "#0072B2", "fail": "#D55E00", "inconclusive": "#CC79A7"}
 CHAINS = ("#0072B2", "#56B4E9", "#009E73", "#CC79A7")
 BAND, GUIDE = "#CFCFCF", "#555555"
 UNIT_AXIS: dict[str, Any] = {"breaks": [0, 0.5, 1], "labels": ["0", "0.5", "1"]}
@@ -67,6 +68,7 @@ def _estimates(data: pd.DataFrame) -> list[Any]:
 
 
 def _intervals(data: pd.DataFrame) -> list[Any]:
+    data["quantity"] = data["quantity"].map(printable)
     data["quantity"] = pd.Categorical(data["quantity"], data["quantity"].unique()[::-1])
     return [
         p9.geom_vline(xintercept=0, color=GUIDE, size=0.3),
@@ -175,7 +177,7 @@ def draw(figure: Figure) -> bytes:
     warnings.simplefilter("ignore")
     matplotlib.use("agg")
     matplotlib.rcParams["text.parse_math"] = False
-    titles, columns = figure.panels.titles, figure.panels.columns
+    titles, columns = list(map(printable, figure.panels.titles)), figure.panels.columns
     blocks = [{**block, "panel": str(at)} for at, block in enumerate(figure.panels.blocks) if block]
     data = pd.concat(map(pd.DataFrame, blocks), ignore_index=True)
     data["panel"] = pd.Categorical(data["panel"], [str(at) for at in range(len(titles))])
@@ -194,7 +196,7 @@ def draw(figure: Figure) -> bytes:
         + p9.facet_wrap("panel", ncol=columns, scales=scales, drop=False, labeller=labeller)
         + p9.scale_fill_manual(COLOURS, guide=None)
         + p9.labs(
-            title=figure.title,
+            title=printable(figure.title),
             x=figure.x_label,
             y=figure.y_label,
             caption=textwrap.fill(figure.caption, int(14 * width)),

@@ -7,6 +7,9 @@ from typing import Any
 from sbccli.analysis.assessment import Assessment
 from sbccli.analysis.comparison import why_crps_is_improper
 from sbccli.analysis.health import Health
+from sbccli.analysis.sensitivity import Sensitivity
+from sbccli.errors import printable
+from sbccli.experiment.spec import PYTHON
 from sbccli.fitters.base import Status
 from sbccli.report.narrative import Narrative
 from sbccli.stats.power import POWER
@@ -14,7 +17,7 @@ from sbccli.stats.power import POWER
 FORMAT = 1
 
 
-def summary_json(assessment: Assessment, narrative: Narrative) -> str:
+def summary_json(assessment: Assessment, narrative: Narrative, number: int) -> str:
     record, health = assessment.record, assessment.health
     premises: dict[str, str] = {}
     for _, arm in record.arms():
@@ -25,6 +28,7 @@ def summary_json(assessment: Assessment, narrative: Narrative) -> str:
         "verdict": assessment.verdict,
         "headline": narrative.headline,
         "experiment": record.experiment,
+        "run": number,
         "mode": record.mode,
         "n_sims": record.n_sims,
         "stopped_early_at": record.early_stop and record.early_stop.sim,
@@ -33,7 +37,8 @@ def summary_json(assessment: Assessment, narrative: Narrative) -> str:
         "level": record.level,
         "fits": {status.value: sum(arm.counts[status] for arm in health) for status in Status},
         "quantities": {
-            status: sum(row.status == status for row in assessment.rows) for status in ("pass", "fail", "constant")
+            status: sum(row.status == status for row in assessment.rows)
+            for status in ("pass", "fail", "inconclusive", "constant")
         },
         "failures": [
             {name: getattr(row, name) for name in ("scenario", "arm", "quantity", "subset", "p_adjusted", "diagnosis")}
@@ -43,12 +48,12 @@ def summary_json(assessment: Assessment, narrative: Narrative) -> str:
         "premises": premises,
         "crps_role": "descriptive" if why_crps_is_improper(record) else "proper",
         "baseline": record.baseline,
-        "detectable": assessment.detectable and {"power": POWER, **assessment.detectable._asdict()},
+        "detectable": _detectable(assessment.sensitivity),
         "arms": [_arm(arm) | {"verdict": assessment.verdict_of(arm)} for arm in health],
         "versions": record.versions,
         "input_hashes": record.input_hashes,
     }
-    return json.dumps(content, indent=2, allow_nan=False) + "\n"
+    return json.dumps(_printable(content), indent=2, allow_nan=False) + "\n"
 
 
 def answer_json(narrative: Narrative, experiment: str, versions: Mapping[str, str]) -> str:
@@ -60,7 +65,25 @@ def answer_json(narrative: Narrative, experiment: str, versions: Mapping[str, st
         "headline": narrative.headline,
     }
     content |= {"experiment": experiment, "notes": narrative.advice, "versions": versions}
-    return json.dumps(content, indent=2) + "\n"
+    return json.dumps(_printable(content), indent=2) + "\n"
+
+
+def _printable(item: Any) -> Any:
+    if isinstance(item, Mapping):
+        return {_printable(key): _printable(value) for key, value in item.items()}
+    if isinstance(item, list):
+        return list(map(_printable, item))
+    return printable(item) if isinstance(item, str) else item
+
+
+def _detectable(found: Sensitivity | None) -> dict[str, Any] | None:
+    if found is None:
+        return None
+    not_covered = [
+        {name: getattr(row, name) for name in ("scenario", "arm", "quantity", "n")}
+        for row in (*found.seldom_ranked, *found.discrete)
+    ]
+    return {"power": POWER, **found.detectable._asdict(), "n": found.n, "not_covered": not_covered}
 
 
 def _arm(health: Health) -> dict[str, Any]:
@@ -68,7 +91,8 @@ def _arm(health: Health) -> dict[str, Any]:
     return {
         "scenario": health.results.scenario,
         "arm": arm.name,
-        **{name: getattr(arm, name) for name in ("model", "method", "effort", "draws", "optimisation", "fingerprint")},
+        **{name: getattr(arm, name) for name in ("model", "method", "effort", "draws", "fingerprint")},
+        "optimisation": "" if arm.method == PYTHON else arm.optimisation or "O0",
         "fits": health.counts,
         **{
             name: getattr(health, name)
@@ -84,7 +108,8 @@ def _arm(health: Health) -> dict[str, Any]:
         },
         "seconds": round(health.seconds, 3),
         "joint_log_lik": {"source": arm.log_lik_source, "note": arm.log_lik_note},
-        "density_check": {"result": arm.density_check, "note": arm.density_note},
+        "density_check": {"result": arm.density_check, "note": arm.density_note, "fails": arm.mismatch_fails},
+        "nan": health.results.with_nan(),
         "premises": arm.premises,
         "truth_from": arm.truth_from or None,
         "base_fits": {"count": len(health.results.base_fits), "mixed_poorly": len(health.poor_base_fits)},

@@ -4,12 +4,13 @@ import os
 import sys
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from sbccli.errors import printable
 from sbccli.report.wording import MOST_FAILURES_SHOWN, MOST_SHEET_ROWS
 
 if TYPE_CHECKING:
@@ -23,6 +24,9 @@ STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow
 
 
 class _Console(Console):
+    def print(self, *objects: Any, **options: Any) -> None:
+        super().print(*(printable(item) if isinstance(item, str) else item for item in objects), **options)
+
     def on_broken_pipe(self) -> None:
         # rich would exit with 1, which here means a failed calibration.
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
@@ -41,10 +45,11 @@ def say(message: str) -> None:
 
 
 def warn(message: str) -> None:
-    err.print(Text.assemble(("Warning: ", "bold yellow"), message))
+    err.print(Text.assemble(("Warning: ", "bold yellow"), printable(message)))
 
 
 def show_columns(rows: Sequence[Sequence[str]], *, indent: int = 0) -> None:
+    rows = [list(map(printable, row)) for row in rows]
     if not out.is_terminal:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         out.print("\n".join(" " * indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
@@ -59,7 +64,7 @@ def show_columns(rows: Sequence[Sequence[str]], *, indent: int = 0) -> None:
 
 
 def show_sheet(sheet: "Sheet") -> None:
-    out.print(Text(sheet.title, "bold"))
+    out.print(Text(printable(sheet.title), "bold"))
     show_columns([sheet.header, *sheet.rows[:MOST_SHEET_ROWS]], indent=2)
     more = len(sheet.rows) - MOST_SHEET_ROWS
     for line in filter(None, [f"and {more:,} more in {sheet.full_table}" * (more > 0), sheet.note]):
@@ -69,7 +74,7 @@ def show_sheet(sheet: "Sheet") -> None:
 
 def show_summary(narrative: "Narrative", report: str) -> None:
     style = STYLES.get(narrative.verdict, "bold")
-    out.print(Text.assemble("\n", (narrative.verdict.upper(), style), f": {narrative.headline}\n"))
+    out.print(Text.assemble("\n", (narrative.verdict.upper(), style), f": {printable(narrative.headline)}\n"))
     for sheet in (sheet for sheet in narrative.sheets if not sheet.is_for_page_only):
         show_sheet(sheet)
     if narrative.failures:

@@ -15,6 +15,7 @@ from sbccli.experiment.files import read_file, shown_path
 from sbccli.experiment.spec import PYTHON
 from sbccli.experiment.table_layout import standard
 from sbccli.report.draws_file import DrawsFile, cell_name
+from sbccli.report.draws_origin import require_same_model
 from sbccli.values import Array
 
 FOLDER = "widened"
@@ -48,7 +49,7 @@ def read_draws(paths: Sequence[Path]) -> list[DrawsFile]:
     return files
 
 
-def apply(widening: Widening, files: Sequence[DrawsFile], folder: Path | None) -> Applied:
+def apply(widening: Widening, files: Sequence[DrawsFile], folder: Path | None, *, same_model: bool) -> Applied:
     first, rule = files[0], widening.options.rule
     scenario, arm = _arm(widening, first)
     factors, cells = factors_of(widening.factors, scenario, arm.name), [cell_name(name) for name in first.columns]
@@ -73,6 +74,9 @@ def apply(widening: Widening, files: Sequence[DrawsFile], folder: Path | None) -
         raise Location(first.file.shown).error(
             f"none of its columns ({listing(cells, 5)}) can be widened", f"the run has factors for {listing(factors)}"
         )
+    if not same_model:
+        for draws in files:
+            require_same_model(draws, arm)
     if len({factor.quantity for factor in moved.values()}) < len(moved):
         raise Location(first.file.shown).error("two of its columns name the same quantity", "rename one of them")
     sums = np.zeros((2, len(moved)))

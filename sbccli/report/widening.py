@@ -16,7 +16,7 @@ from sbccli.report.figures import Figure, Panels
 from sbccli.report.narrative import Narrative
 from sbccli.report.panels import MOST_PANELS, columns_for, wrapped
 from sbccli.report.sheets import Sheet
-from sbccli.report.wording import counted
+from sbccli.report.wording import counted, simulations_text
 from sbccli.stats.coverage import jeffreys_interval
 from sbccli.stats.widening import LEVELS
 
@@ -37,7 +37,7 @@ def _coverage(factor: Factor) -> Columns:
 
 
 def widening_answer(widening: Widening) -> Answer:
-    subtitle = f"from {counted(widening.assessment.record.n_sims, 'simulation')}"
+    subtitle = f"from {simulations_text([factor.n for factor in widening.factors], widening.assessment.record.n_sims)}"
     return Answer(_narrate(widening), _tables(widening), lambda: _figures(widening), subtitle)
 
 

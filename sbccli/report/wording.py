@@ -19,6 +19,14 @@ def counted(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
+def simulations_text(counts: Sequence[int], total: int, noun: str = "simulation") -> str:
+    """`counts` has, for each quantity, how many of the `total` it rests on."""
+    fewest, most = min(counts, default=total), max(counts, default=total)
+    if fewest < most:
+        return f"{fewest:,} to {counted(most, noun)}"
+    return counted(total, noun) if most == total else f"{most:,} of {counted(total, noun)}"
+
+
 def seconds_text(seconds: float) -> str:
     return "< 0.001" if seconds < 0.001 else f"{seconds:.2g}" if seconds < 10 else f"{seconds:,.0f}"
 

@@ -12,7 +12,7 @@ from sbccli.experiment.data import Data
 from sbccli.experiment.files import SourceFile
 from sbccli.experiment.user_code import UserCodeError, call, data_for_python, for_python, load_module
 from sbccli.simulators.base import Density, FitView, NoDensityError
-from sbccli.values import Array, Values, as_value, leaves
+from sbccli.values import Array, Values, as_value, has_nan
 
 SIGNATURES = {
     "prior": "prior(rng, data)",
@@ -66,7 +66,7 @@ class PythonSimulator:
         try:
             result = call(getattr(load_module(self.file), function), self.file, *arguments)
         except UserCodeError as error:
-            raise SimulationError(f"{error} (in `{SIGNATURES[function]}`)") from None
+            raise error.during(SIGNATURES[function]) from None
         where = Location(self.file.path.name, None, function)
         if not isinstance(result, Mapping):
             raise where.error(f"it returns {type(result).__name__}", "return a dict of names and values")
@@ -76,7 +76,8 @@ class PythonSimulator:
                 values[str(name)] = as_value(raw)
             except ValueError as error:
                 raise where.error(f"`{name}` is no array of numbers: {error}") from None
-            if any(np.isnan(leaf).any() for _, leaf in leaves(name, values[str(name)])):
+            # A truth that is NaN has a rank. Where the data depend on it, they show that.
+            if function != "prior" and has_nan(values[str(name)]):
                 raise SimulationError(f"{where}: `{name}` is not a number (NaN)")
         return values
 
@@ -102,7 +103,7 @@ class PythonSimulator:
                         raise SimulationError(f"{error} (it is in the other of `params` and `data`)") from None
                     reason = f"`log_lik` reads `{name}`, which the fit neither receives nor reports"
                     raise NoDensityError(reason, unknown=name) from None
-                raise SimulationError(f"{error} (in `log_lik(params, data)`)") from None
+                raise error.during("log_lik(params, data)") from None
         return totals
 
     def log_joint(self, view: FitView) -> Density:

@@ -12,7 +12,7 @@ from sbccli.simulators.base import Density, FitView, NoDensityError
 from sbccli.simulators.yaml_simulator import YamlSimulator
 from sbccli.stan.process import TimeLimitError, stan_reasons
 from sbccli.stan.program import Declaration, Program, StanError, as_declared
-from sbccli.values import Values, leaves
+from sbccli.values import Values, has_nan
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,8 @@ class StanSimulator:
     first_half: YamlSimulator
     data: Data
     timeout: float
+    may_be_nan: frozenset[str]
+    """Truths of what a model computes. Those are only ranked, and NaN has a rank."""
 
     def __post_init__(self) -> None:
         interface, where = self.program.interface, self.program.source.where
@@ -51,10 +53,13 @@ class StanSimulator:
         except StanError as error:
             raise SimulationError(f"{name}: {error}") from None
         except TimeLimitError:
-            raise SimulationError(f"{name} did not end within the timeout of {self.timeout:g} s") from None
+            raise SimulationError(
+                f"{name} did not end within the timeout of {self.timeout:g} s", is_transient=True
+            ) from None
         values = {key: reported.get(key, np.zeros((0,) * max(1, kind["dimensions"]))) for key, kind in declared.items()}
-        lost = [key for key, value in values.items() if any(np.isnan(leaf).any() for _, leaf in leaves(key, value))]
-        if lost:
+        lost = [key for key, value in values.items() if has_nan(value)]
+        # After an error, Stan writes NaN for all that follows.
+        if lost and (stan_reasons(console) or not self.may_be_nan.issuperset(lost)):
             reason = (stan_reasons(console) or ["it is never assigned, or its arithmetic is undefined"])[-1]
             raise SimulationError(f"{name} wrote NaN for {', '.join(f'`{key}`' for key in lost[:5])}: {reason}")
         return as_declared(values, declared)

@@ -40,7 +40,8 @@ class YamlSimulator:
             value = scope[entry.name] = entry.draw(rng, scope)
             drawn[entry.name] = value[0, ...]
             if value.dtype.kind == "f" and not np.isfinite(value).all():
-                if np.isnan(value).any():
+                # A computed truth that is NaN has a rank. Where the data depend on it, they show that.
+                if np.isnan(value).any() and (entry.is_random or entry not in self.spec.prior):
                     raise SimulationError(f"{entry.where}: the value is not a number (NaN)")
                 if entry.is_random:
                     raise SimulationError(f"{entry.where}: the draw overflowed to infinity")

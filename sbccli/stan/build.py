@@ -8,74 +8,99 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from tempfile import TemporaryDirectory, gettempdir
 
 from sbccli.errors import ToolchainError
 from sbccli.experiment.files import SourceFile, read_file, shown_path
 from sbccli.experiment.spec import StanSource
 from sbccli.stan.declarations import declarations, explained
-from sbccli.stan.process import Finished, run_process
+from sbccli.stan.process import LOCATION, Finished, run_process
 from sbccli.stan.program import Interface, Program
 from sbccli.stan.toolchain import Say, Toolchain, cache_folder, locked
 
-# stanc's optimiser saves about a third of the time, but has broken valid programs before.
-OPTIMISATIONS = ("O1", "O0")
 # These come last, so they beat conda's -O2 and -fPIC, and they give the same numbers on every processor. AVX would be
 # faster still, but corrupts memory: Eigen's code for it gets mixed with the SSE code in CmdStan's prebuilt main.o.
+# stanc's own optimiser is never used, since it changes what some valid programs mean.
 CXX_FLAGS = "-O3 -fno-math-errno -fno-trapping-math -fno-stack-protector -fPIE"
 if platform.machine() == "x86_64":
     CXX_FLAGS += " -msse4.2 -mtune=generic"
-_BUILD_VARIABLES = ("CXX", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
 
 
-def compile_program(source: StanSource, toolchain: Toolchain, say: Say, *, optimise: bool = True) -> Program:
+@dataclass(frozen=True)
+class Description:
+    """What stanc says of a program, which takes no compiling."""
+
+    source: StanSource
+    includes: tuple[SourceFile, ...]
+    interface: Interface
+    formatted: str
+    """In one standard layout, with includes in place and no comments; empty if stanc cannot format it."""
+    text_digest: str
+
+    @property
+    def digest(self) -> str:
+        lines = [line for line in self.formatted.splitlines() if line.strip()]
+        return _hash(lines) if lines else self.text_digest
+
+
+def describe(source: StanSource, toolchain: Toolchain) -> Description:
     with _staged(source) as stage:
-        description, formatted = _described(source, toolchain, stage)
-        includes = {name: _included(name, source) for name in sorted(description["included_files"])}
-        files = {source.file.path.name: source.file, **includes}
-        digest = _hash([[re.sub("^include[0-9]+/", "", name), file.digest] for name, file in files.items()])
-        optimisations = OPTIMISATIONS if optimise else OPTIMISATIONS[-1:]
-        folder = cache_folder() / "models" / _hash([digest, optimisations, _build_settings(toolchain)])[:32]
+        finished = _stanc(source, toolchain, stage, "--info")
+        if finished.code:
+            message = _in_users_terms(finished.console, source)
+            raise source.where.error(f"Stan cannot compile {source.file.shown}\n{message}")
+        info = json.loads((stage / "stanc.out").read_text())
+        layout = ["--auto-format", "--max-line-length=1000000", "--canonicalize=includes,strip-comments"]
+        is_formatted = not _stanc(source, toolchain, stage, *layout).code
+        formatted = (stage / "model.hpp").read_text(errors="replace") if is_formatted else ""
+    includes = {name: _included(name, source) for name in sorted(info["included_files"])}
+    files = {source.file.path.name: source.file, **includes}
+    text_digest = _hash([[re.sub("^include[0-9]+/", "", name), file.digest] for name, file in files.items()])
+    return Description(source, tuple(includes.values()), Interface.from_stanc(info, formatted), formatted, text_digest)
 
-        def built() -> str | None:
-            return next((level for level in optimisations if (folder / f"model_{level}").exists()), None)
 
-        if not built():
-            with locked(folder.with_suffix(".lock"), say, f"compiling {source.file.shown}"):
-                if not built():
-                    say(f"Compiling {source.file.shown}" + ("" if optimise else ", without stanc's optimiser"))
-                    _build(source, toolchain, stage, folder, optimisations)
-    level = built()
-    assert level
+def compile_program(described: Description, toolchain: Toolchain, say: Say) -> Program:
+    source = described.source
+    folder = cache_folder() / "models" / _hash([described.digest, _build_settings(toolchain)])[:32]
+    if not (folder / "model").exists():
+        with locked(folder.with_suffix(".lock"), say, f"compiling {source.file.shown}"):
+            if not (folder / "model").exists():
+                say(f"Compiling {source.file.shown}")
+                _build(described, toolchain, folder)
     return Program(
         source,
-        tuple(includes.values()),
-        digest,
-        Interface.from_stanc(description),
-        folder / f"model_{level}",
-        level,
-        declarations(formatted),
-        tuple(explained(formatted)),
+        described.includes,
+        described.digest,
+        described.text_digest,
+        described.interface,
+        folder / "model",
+        declarations(described.formatted),
+        tuple(explained(described.formatted)),
+        _moved_lines(described, toolchain, folder),
     )
 
 
-def describe(source: StanSource, toolchain: Toolchain) -> tuple[Interface, str]:
-    """Without compiling: its interface, and its text in one standard layout."""
+def _moved_lines(described: Description, toolchain: Toolchain, folder: Path) -> dict[str, str]:
+    """The executable may come from a file with other comments or another name, and its messages would point there."""
+    built = json.loads((folder / "locations.json").read_text())
+    if built["text_digest"] == described.text_digest:
+        return {}
+    return dict(zip(built["locations"], _locations(_translated(described.source, toolchain)), strict=False))
+
+
+def _translated(source: StanSource, toolchain: Toolchain) -> bytes:
     with _staged(source) as stage:
-        description, formatted = _described(source, toolchain, stage)
-    return Interface.from_stanc(description), formatted
+        finished = _stanc(source, toolchain, stage)
+        if finished.code:
+            raise ToolchainError(f"stanc cannot translate {source.file.shown}:\n{finished.console.strip()[-2000:]}")
+        return (stage / "model.hpp").read_bytes()
 
 
-def _described(source: StanSource, toolchain: Toolchain, stage: Path) -> tuple[dict[str, Any], str]:
-    info = _stanc(source, toolchain, stage, "--info")
-    if info.code:
-        raise source.where.error(f"Stan cannot compile {source.file.shown}\n{_in_users_terms(info.console, source)}")
-    description = json.loads((stage / "stanc.out").read_text())
-    layout = ["--auto-format", "--max-line-length=1000000", "--canonicalize=includes,strip-comments"]
-    is_formatted = not _stanc(source, toolchain, stage, *layout).code
-    return description, (stage / "model.hpp").read_text(errors="replace") if is_formatted else ""
+def _locations(code: bytes) -> list[str]:
+    """The place of each statement, as Stan's messages give it."""
+    return [found.replace("\\n", "\n") for found in LOCATION.findall(code.decode(errors="replace"))]
 
 
 def _hash(content: object) -> str:
@@ -84,13 +109,13 @@ def _hash(content: object) -> str:
 
 def _build_settings(toolchain: Toolchain) -> list[str]:
     local = toolchain.path / "make" / "local"
-    flags = [CXX_FLAGS, *(os.environ.get(name, "") for name in _BUILD_VARIABLES)]
     return [
         str(toolchain.path),
         toolchain.version,
         platform.machine(),
         local.read_text() if local.exists() else "",
-        *flags,
+        CXX_FLAGS,
+        os.environ.get("CXX", ""),
     ]
 
 
@@ -127,26 +152,22 @@ def _in_users_terms(console: str, source: StanSource) -> str:
     return re.sub(r"\binclude([0-9]+)\b", folder, console).strip()
 
 
-def _build(source: StanSource, toolchain: Toolchain, stage: Path, folder: Path, optimisations: tuple[str, ...]) -> None:
-    environment = toolchain.build_environment()
+def _build(described: Description, toolchain: Toolchain, folder: Path) -> None:
+    source, code = described.source, _translated(described.source, toolchain)
     folder.mkdir(exist_ok=True)
     # make needs a path without spaces; the cache has one wherever the temporary folder has not.
-    parent = folder if re.search(r"[^\w/.@+-]", str(stage)) else stage
-    for level in optimisations:
-        # The last resort is CmdStan's stock build.
-        flags = {} if level == OPTIMISATIONS[-1] else {"CXXFLAGS_PROGRAM": CXX_FLAGS}
-        with TemporaryDirectory(dir=parent) as name:
-            target = Path(name, "model")
-            finished = _stanc(source, toolchain, stage, f"--{level}")
-            if not finished.code:
-                shutil.move(stage / "model.hpp", target.with_suffix(".hpp"))
-                finished = run_process(
-                    ["make", str(target)], toolchain.path, environment=environment | flags, own_group=True
-                )
-            if not finished.code:
-                shutil.move(target, folder / "partial")
-                (folder / "partial").replace(folder / f"model_{level}")
-                return
+    parent = folder if re.search(r"[^\w/.@+-]", gettempdir()) else None
+    with TemporaryDirectory(prefix="sbc-build-", dir=parent) as name:
+        target = Path(name, "model")
+        target.with_suffix(".hpp").write_bytes(code)
+        environment = toolchain.build_environment() | {"CXXFLAGS_PROGRAM": CXX_FLAGS}
+        finished = run_process(["make", str(target)], toolchain.path, environment=environment, own_group=True)
+        if not finished.code:
+            built = {"text_digest": described.text_digest, "locations": _locations(code)}
+            (folder / "locations.json").write_text(json.dumps(built))
+            shutil.move(target, folder / "partial")
+            (folder / "partial").replace(folder / "model")
+            return
     errors = [line[:300] for line in finished.console.splitlines() if re.search(r"error|\*\*\*|No space", line)]
     detail = "\n".join(errors[:10]) or finished.console.strip()[-2000:]
     raise ToolchainError(f"building {source.file.shown} with the CmdStan in {toolchain.path} failed:\n{detail}")

@@ -15,6 +15,7 @@ from sbccli.errors import ToolchainError
 
 KEPT_AT_EACH_END = 32_768
 LONGEST_MESSAGE = 500
+LOCATION = re.compile(r"\(in '[^()]*?, line [0-9]+, column [0-9]+[^()]*\)")
 _REASON = re.compile(
     r"Exception: |^stan::variational::|Log probability evaluates to|Gradient evaluated at the initial value is not"
 )

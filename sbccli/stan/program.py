@@ -1,8 +1,7 @@
 """A compiled Stan program, and what can be asked of it."""
 
-import errno
 import os
-import shutil
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,13 +19,13 @@ from sbccli.experiment.spec import StanSource
 from sbccli.stan.declarations import Declared
 from sbccli.stan.journal import Journal
 from sbccli.stan.output import Output, read_output
-from sbccli.stan.process import failure_message, run_process
+from sbccli.stan.process import LOCATION, failure_message, run_process, stan_reasons
 from sbccli.values import Value, Values, as_value
 
 Declaration = Mapping[str, Any]
 """As `stanc --info` gives it: `type` (a name, or a list of declarations for a tuple) and `dimensions`."""
 SOLVERS = ("ode_", "dae", "integrate_", "algebra_solver", "solve_", "laplace_marginal")
-NEARLY_FULL = 2**20
+PROBE_BYTES = 2**16
 # NUTS allocates and frees vectors at every step. By default glibc keeps handing that memory back to the kernel, which
 # takes a third of the time of a model with 1,000 parameters. Other C libraries ignore the setting.
 ALLOCATOR = "glibc.malloc.trim_threshold=268435456:glibc.malloc.mmap_threshold=33554432:glibc.malloc.tcache_count=1000"
@@ -49,15 +48,24 @@ class Interface:
     has_solver: bool
     """Such results depend, within the solver's tolerance, on whether gradients are taken along."""
 
+    has_own_jacobian: bool
+    """Stan leaves what `jacobian +=` adds out of a density without the Jacobian."""
+
     @classmethod
-    def from_stanc(cls, info: Mapping[str, Any]) -> "Interface":
+    def from_stanc(cls, info: Mapping[str, Any], formatted: str) -> "Interface":
         return cls(
             info["inputs"],
             info["parameters"],
             info["transformed parameters"],
             info["generated quantities"],
             has_solver=any(name.startswith(SOLVERS) for name in info["functions"]),
+            has_own_jacobian=bool(re.search(r"\bjacobian \+=|_jacobian\(", formatted)),
         )
+
+    @property
+    def dimensions(self) -> dict[str, int]:
+        """Of the data that are plain numbers."""
+        return {name: found["dimensions"] for name, found in self.inputs.items() if found["type"] in ("int", "real")}
 
     @property
     def outputs(self) -> dict[str, Declaration]:
@@ -69,13 +77,16 @@ class Program:
     source: StanSource
     includes: tuple[SourceFile, ...]
     digest: str
-    """Of the source and its includes."""
+    """Of its code. Comments, layout and the names of its files do not count."""
+    text_digest: str
+    """Of its files as they are."""
     interface: Interface
     executable: Path
-    optimisation: str
     declarations: dict[str, Declared]
-    explained: tuple[str, ...] = ()
+    explained: tuple[str, ...]
     """What its sampling statements are about."""
+    moved_lines: dict[str, str]
+    """For each place that the executable's messages name, where that statement now is."""
 
     @property
     def name(self) -> str:
@@ -144,9 +155,19 @@ class Session:
         return name
 
     def run(
-        self, method: Sequence[str], *, rows: int | range, chain: int = 1, init: float | Values = 2, refresh: int = 0
+        self,
+        method: Sequence[str],
+        *,
+        rows: int | range,
+        chain: int = 1,
+        init: float | Values = 2,
+        refresh: int = 0,
+        despite: str | None = None,
     ) -> tuple[Output, str]:
-        """The output and the console of a run that must write so many rows. `init` is a radius, or values."""
+        """The output and the console of a run that must write so many rows.
+
+        `init` is a radius, or values. `despite` is an error of Stan's after which the output still counts.
+        """
         start = self.write("init.json", init) if isinstance(init, dict) else init
         command = [str(self.program.executable), f"id={chain}", "random", f"seed={self.seed}", "data", "file=data.json"]
         command += [f"init={start}", "output", "file=output.csv", f"refresh={refresh}", "sig_figs=17", *method]
@@ -155,14 +176,20 @@ class Session:
         if self.journal:
             self.journal.begin(command, self.folder)
         finished = run_process(command, self.folder, deadline=self.deadline, environment=_environment())
+        if moved := self.program.moved_lines:
+            finished = finished._replace(console=LOCATION.sub(lambda at: moved.get(at[0], at[0]), finished.console))
         if self.journal:
             self.journal.end(finished.console, path)
-        output = read_output(path, self.wanted) if not finished.code and path.exists() else None
+        has_ended_well = not finished.code or (finished.code > 0 and despite and despite in finished.console)
+        output = read_output(path, self.wanted) if has_ended_well and path.exists() else None
         if output is not None and len(output.rows) in (rows if isinstance(rows, range) else [rows]):
             return output, finished.console
-        # CmdStan does not notice when its writes fail, and a quota does not show in the free space.
-        if output is not None or shutil.disk_usage(self.folder).free < NEARLY_FULL:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.folder.parent))
+        # CmdStan does not notice when its writes fail. If the disk or a quota is the cause, this raises that error.
+        with path.open("ab") as file:
+            file.write(bytes(PROBE_BYTES))
+        if output is not None and not finished.code:
+            reason = "".join(f": {reason}" for reason in stan_reasons(finished.console)[-1:])
+            raise StanError(f"Stan wrote only {len(output.rows)} rows of draws{reason}")
         raise StanError(failure_message(finished), crashed=finished.code < 0)
 
     def keep_output(self, name: str) -> str:

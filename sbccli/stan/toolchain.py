@@ -17,6 +17,10 @@ from sbccli.stan.process import run_process
 OLDEST_VERSION = (2, 37)
 INSTALLED_VERSION = "2.39"
 
+# make takes any of its variables from the environment. A flag that CmdStan's own objects were not built with, such as
+# -march=native, can corrupt memory; and an outer make, as in `make test`, would pass its flags down.
+_BUILD_SETTINGS = re.compile(r"(DEBUG_)?(C|CXX|CPP|LD|M|MAKE)FLAGS(_.*)?|LDLIBS(_.*)?|STAN.*|MAKELEVEL|O|O_STANC")
+
 Say = Callable[[str], None]
 
 
@@ -37,12 +41,9 @@ class Toolchain:
 
     def build_environment(self) -> dict[str, str]:
         """A conda CmdStan finds its compiler only through the activation scripts of its prefix."""
-        # An outer make, as in `make test`, would pass its flags and variables down.
-        environment = {
-            key: value for key, value in os.environ.items() if key not in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL")
-        }
+        environment = {key: value for key, value in os.environ.items() if not _BUILD_SETTINGS.fullmatch(key)}
         prefix = self.conda_prefix
-        if prefix is None or environment.get("CONDA_PREFIX") == str(prefix):
+        if prefix is None:
             return environment
         script = """
             export CONDA_PREFIX="$1" PATH="$1/bin:$PATH"

@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sbccli.stats.pit import Position, clip, pit_from_position
+from sbccli.stats.pit import Position, clip, is_single_precision, pit_from_position, tie_tolerance
 from sbccli.values import Array
 
 BISECTIONS = 60
@@ -152,8 +152,11 @@ class Discrete(Predictive):
         self._require_probabilities(self.probs, "probs")
 
     def pit(self, truth: Array, v: Array) -> Array:
-        below = (self.probs * (self.support < truth[..., None])).sum(axis=-1)
-        return clip(below + v * (self.probs * (self.support == truth[..., None])).sum(axis=-1))
+        truth = truth[..., None]
+        is_single = is_single_precision(np.moveaxis(self.support, -1, 0))[..., None]
+        is_tied = np.abs(self.support - truth) <= tie_tolerance(is_single) * np.abs(self.support)
+        below = (self.probs * ((self.support < truth) & ~is_tied)).sum(axis=-1)
+        return clip(below + v * (self.probs * is_tied).sum(axis=-1))
 
     def crps(self, truth: Array) -> Array:
         support, cdf = self._sorted()

@@ -12,6 +12,8 @@ from sbccli.values import Array
 
 MANY_QUANTITIES = 100
 STICKING_LEVEL = 0.001
+# Twice the strictest margin of the ESS rule, since a small ESS is often overestimated.
+ESS_FOR_AN_INDEPENDENT_DRAW = 4
 
 
 class Mixing(NamedTuple):
@@ -71,3 +73,9 @@ def kept_rows(total: int, kept: int) -> range:
     """Every t-th draw, for the largest t that leaves `kept` of them."""
     stride = total // kept
     return range(stride - 1, stride * kept, stride)
+
+
+def independent_rows(kept: int, ess: float, offset: float) -> Array:
+    """Evenly spaced draws, so few that they are as good as independent. `offset` is uniform on [0, 1)."""
+    count = max(1, min(kept, int(ess / ESS_FOR_AN_INDEPENDENT_DRAW)))
+    return ((np.arange(count) + offset) * kept / count).astype(int)

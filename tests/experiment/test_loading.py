@@ -74,7 +74,7 @@ def test_scalars_follow_yaml_1_2(load):
         ("derived:\n  a: 1\n  b ~ 2\n  c: 3", "e.yaml:9: .*\nFix: write `name: distribution"),
         ("fit:\n\tdraws: 5", "e.yaml:8: .*\n.*not tabs"),
         ("data: dta.json", "e.yaml:7: data: there is no file"),
-        ("data: m.stan", "neither a .json nor a .csv"),
+        ("data: m.stan", "is not a .json, .csv, .tsv, .txt or .R file"),
         ("data: {N:3}", "space after the colon"),
         ("data: 5", "must be a mapping"),
         ("include_paths: nowhere", "no folder"),

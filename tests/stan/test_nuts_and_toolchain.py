@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 
 import cmdstanpy
@@ -7,11 +6,9 @@ import numpy as np
 import pytest
 
 from sbccli.engine.simulation import Purpose
-from sbccli.experiment.load import load_experiment
 from sbccli.fitters.base import WHOLE
-from sbccli.stan import build
 from sbccli.stan.toolchain import ensure_toolchain
-from tests.support import CASES, NORMAL
+from tests.support import NORMAL
 
 
 @pytest.mark.parametrize(
@@ -43,11 +40,13 @@ def test_the_truth_never_reaches_a_fit(project):
     assert not {"mu", "sigma"} & job.request(job.source.draw(1), 1).data.keys()
 
 
-def test_a_program_that_the_optimiser_breaks_is_built_without_it(toolchain, monkeypatch):
-    monkeypatch.setattr(build, "OPTIMISATIONS", ("Orefused", "O0"))
-    source = load_experiment(CASES / "ignores_data.yaml").scenarios[0].arms[0].model
-    program = build.compile_program(source, toolchain, print)
-    assert program.optimisation == "O0" and os.access(program.executable, os.X_OK)
+@pytest.mark.parametrize("is_active", [False, True])
+def test_the_users_compiler_flags_do_not_reach_a_build(toolchain, monkeypatch, is_active):
+    for name in ("CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CXXFLAGS_OPTIM", "STAN_THREADS", "STAN_NO_RANGE_CHECKS", "O"):
+        monkeypatch.setenv(name, "-march=native")
+    if is_active:
+        monkeypatch.setenv("CONDA_PREFIX", str(toolchain.conda_prefix))
+    assert not [name for name, value in toolchain.build_environment().items() if "=native" in value]
 
 
 def fake_cmdstan(path, version):

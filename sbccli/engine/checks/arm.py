@@ -10,13 +10,11 @@ from sbccli.engine.record import ArmRecord
 from sbccli.engine.simulation import Job, Source
 from sbccli.errors import InputError, SimulationError, suggest
 from sbccli.experiment.data import Data
+from sbccli.experiment.file_reads import FileRead
 from sbccli.experiment.selection import JOINT_LOG_LIK
 from sbccli.experiment.spec import Experiment
 from sbccli.simulators.base import FitView, NoDensityError
 from sbccli.values import Values, after_truth
-
-# Raise this when a change to sbc changes the fits that the same datasets and settings give, so that results never mix.
-FIT_REVISION = 1
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,10 @@ class CheckedArm:
     catalogues: list[Catalogue]
     reads: frozenset[str]
     """The data that the fit looks at."""
+    identity: list[object]
+    """Its code and settings, for the fingerprint."""
     versions: dict[str, str] = field(default_factory=dict)
+    files_read: list[FileRead] = field(default_factory=list)
 
 
 def simulators_log_lik(

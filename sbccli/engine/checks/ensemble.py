@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sbccli.engine.checks.overrides import shared_reads, unread_scenario_data
+from sbccli.engine.checks.overrides import check_no_shadowed_data, shared_reads, unread_scenario_data
 from sbccli.engine.checks.prior_source import prior_simulator
 from sbccli.engine.checks.probes import Probes
 from sbccli.engine.checks.workshop import Workshop
@@ -26,12 +26,15 @@ def world_sources(shop: Workshop) -> tuple[tuple[WorldSource, ...], list[str]]:
     sources = tuple(_world_source(shop, scenario) for scenario in experiment.scenarios)
     pairs = zip(experiment.scenarios, sources, strict=True)
     reads = {name for scenario, source in pairs for name in shared_reads(experiment, scenario, Probes(source.datasets))}
+    if "model" not in experiment.resolved:
+        check_no_shadowed_data(experiment, reads)
     # The model, which is not looked at here, may read them.
     return sources, [str(unread) for unread in unread_scenario_data(experiment, reads)]
 
 
 def _world_source(shop: Workshop, scenario: Scenario) -> WorldSource:
     experiment, spec = shop.experiment, scenario.simulator
+    shop.read_data_as_declared(scenario)
     simulator = prior_simulator(shop, scenario, "prior")
     datasets = DatasetSource(scenario.name, experiment.seed, scenario.data, simulator, None, draws_data=False)
     params = Probes(datasets).first(1)[0].values

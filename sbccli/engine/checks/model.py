@@ -10,10 +10,9 @@ from sbccli.engine.checks.probes import Probes
 from sbccli.engine.datasets import Dataset
 from sbccli.engine.replicates import ReplicateSource
 from sbccli.engine.simulation import Source
-from sbccli.errors import InputError, listing, nearest, suggest
+from sbccli.errors import InputError, intended, listing, suggest
 from sbccli.experiment.data import Data
 from sbccli.experiment.spec import Experiment
-from sbccli.stan.build import OPTIMISATIONS
 from sbccli.stan.process import TimeLimitError
 from sbccli.stan.program import Program, Session, StanError
 from sbccli.values import Array, Value, Values, cells_of, describe_shape, leaves, same_value
@@ -56,9 +55,7 @@ def example_output(
         for start in (None, dataset.values):
             try:
                 with bench.session(dataset) as session:
-                    output, _ = session.generate(start)
-                    _check_restart(session, output)
-                    return dataset, output
+                    return dataset, session.generate(start)[0]
             except StanError as error:
                 if error.crashed:
                     raise
@@ -76,16 +73,6 @@ def example_output(
         f"{bench.program.name} cannot be evaluated on the first datasets, so expect fits to fail: {first_error}"
     )
     return datasets[0], None
-
-
-def _check_restart(session: Session, output: Values) -> None:
-    """An optimised build may be unable to start from its own draw: that of 2.39 is, if a tuple holds a vector."""
-    if session.program.optimisation == OPTIMISATIONS[-1]:
-        return
-    try:
-        session.generate(output)
-    except StanError as error:
-        raise StanError(str(error), crashed=True) from None
 
 
 def shape_mismatch(message: str) -> tuple[str, tuple[int, ...], tuple[int, ...]] | None:
@@ -154,7 +141,7 @@ def check_truths(
                     f"compute it in that model's transformed parameters, or list `{name}` under `exclude`",
                 )
             spare = [other for other in simulated if other not in interface.outputs and other not in interface.inputs]
-            close = nearest(name, spare)
+            close = intended(name, spare)
             raise experiment.places["simulator"].error(
                 f"{program.name} has the parameter `{name}`, but the simulator defines only {listing(simulated, 20)}",
                 f"rename the simulator's `{close}` to `{name}`"

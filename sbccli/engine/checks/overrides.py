@@ -1,14 +1,16 @@
 """An override that nothing reads would make two arms or scenarios the same, and the comparison a lie."""
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
 
 from sbccli.engine.checks.probes import Probes
 from sbccli.errors import InputError, suggest
+from sbccli.experiment.data import Data
 from sbccli.experiment.spec import Arm, Experiment, Scenario
 from sbccli.simulators.python_simulator import PythonSimulator
 from sbccli.simulators.stan_simulator import StanSimulator
-from sbccli.values import same_value
+from sbccli.values import is_plain, same_value, same_values
 
 DATASETS_COMPARED = 3
 
@@ -43,11 +45,7 @@ def _changes_python_datasets(name: str, arm: Arm, probes: Probes) -> bool:
         pairs = zip(probes.first(DATASETS_COMPARED), changed.first(DATASETS_COMPARED), strict=True)
     except InputError:
         return True
-    return not all(
-        ours.values.keys() == theirs.values.keys()
-        and all(same_value(value, theirs.values[key]) for key, value in ours.values.items())
-        for ours, theirs in pairs
-    )
+    return not all(same_values(ours.values, theirs.values) for ours, theirs in pairs)
 
 
 def unread_arm_data(arm: Arm, reads: Collection[str]) -> list[InputError]:
@@ -70,3 +68,31 @@ def unread_scenario_data(experiment: Experiment, reads: Collection[str]) -> list
         for name, where in overrides.items()
         if name not in reads and (not is_opaque or name.lower() in map(str.lower, reads))
     ]
+
+
+def check_no_shadowed_data(experiment: Experiment, reads: Collection[str]) -> None:
+    """Later data replace earlier ones of the same name, so a column `Std_Error` after `std_error` was meant to."""
+    code = [file.content for file in experiment.files if file.path.suffix == ".py"]
+
+    def is_read(name: str) -> bool:
+        quoted = re.compile(f"[\"']{re.escape(name)}[\"']".encode(errors="replace"))
+        return name in reads or any(map(quoted.search, code))
+
+    for data in (data for scenario in experiment.scenarios for data in scenario.every_data):
+        first_spellings: dict[str, str] = {}
+        for name, where in data.places.items():
+            earlier = first_spellings.setdefault(re.sub(r"[\W_]", "", name).lower(), name)
+            if earlier == name or is_read(name) or not is_read(earlier) or not _could_replace(data, name, earlier):
+                continue
+            raise where.error(
+                f"nothing reads this, and the earlier `{earlier}` in {data.places[earlier].file} is used in its place",
+                f"rename it to `{earlier}` if it is to replace that; otherwise remove it or give it another name",
+            )
+
+
+def _could_replace(data: Data, later: str, earlier: str) -> bool:
+    """`N` and a column `n` are different things, and a copy changes nothing."""
+    if later not in data.values or earlier not in data.values:
+        return False
+    new, old = data.values[later], data.values[earlier]
+    return is_plain(new) and is_plain(old) and new.ndim == old.ndim and not same_value(new, old)

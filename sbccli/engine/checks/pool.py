@@ -9,11 +9,11 @@ from sbccli.engine.base_fits import truth_in
 from sbccli.engine.pooling import Pool
 from sbccli.engine.replicates import Replicate, ReplicateSource
 from sbccli.engine.seeds import stream
-from sbccli.errors import InputError, SimulationError, listing, nearest, suggest
+from sbccli.errors import InputError, SimulationError, listing, most_alike, suggest
 from sbccli.experiment.spec import PoolSpec, Scenario
 from sbccli.stan.declarations import replicates
 from sbccli.stan.program import Program
-from sbccli.values import Values, describe_shape, is_plain, leaves, same_value
+from sbccli.values import Values, describe_shape, is_plain, leaves, same_value, same_values
 
 REPLICATES, MOST_TRIES = 3, 12
 NOT_AN_UPDATE = "the pooled posterior is not an update of the observed one"
@@ -74,12 +74,12 @@ def _check_reaches_data(replicate: Replicate, source: ReplicateSource, scenario:
     read = {name for entry in spec.entries for name in entry.names}
     for name in replicate.simulated:
         # Its observed namesake would be stacked on itself, as if it were a covariate.
-        close = nearest(name, set(source.pool.spec.stacked) - replicate.data.keys() - read)
+        close = most_alike(name, set(source.pool.spec.stacked) - replicate.data.keys() - read)
         is_idle = name not in observed and name not in read and not name.startswith("_")
         if is_idle and (close or name in {entry.name for entry in spec.likelihood}):
             raise spec.where.error(
                 f"nothing uses the simulated `{name}`, which is not in the observed `data`",
-                f"did you mean `{close}`?" if close else f"name it as the data do, or call it `_{name}`",
+                suggest(name, observed, f"name it as the data do, or call it `_{name}`"),
             )
     for name, new in replicate.fresh.items():
         if not is_plain(new) or not new.ndim or new.shape != source.first_block[name].shape[1:]:
@@ -140,9 +140,7 @@ def check_pool_uses_both(
 
 
 def _same(first: Values | None, second: Values | None) -> bool:
-    if first is None or second is None or first.keys() != second.keys():
-        return False
-    return all(same_value(value, second[name]) for name, value in first.items())
+    return first is not None and second is not None and same_values(first, second)
 
 
 def check_pool_grows(pool: Pool, replicate: Replicate) -> None:

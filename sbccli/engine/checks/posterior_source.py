@@ -8,11 +8,12 @@ from sbccli.engine.checks.fitted_point import at_posterior_mean
 from sbccli.engine.checks.groups import check_fresh_labels, check_labels, fresh_axes
 from sbccli.engine.checks.model import Bench
 from sbccli.engine.checks.pool import check_pool_names, check_pool_uses_both, trial_replicates
-from sbccli.engine.checks.prior_source import CheckedSource, simulator_fingerprint
+from sbccli.engine.checks.prior_source import CheckedSource, simulator_fingerprints
 from sbccli.engine.checks.probes import Probes, check_function
 from sbccli.engine.checks.suppliers import Supplier, suppliers
 from sbccli.engine.checks.workshop import Workshop
-from sbccli.engine.codec import encode, fingerprint
+from sbccli.engine.codec import encode
+from sbccli.engine.fingerprints import FIT_REVISION, posterior_datasets
 from sbccli.engine.pooling import Pool
 from sbccli.engine.replicates import AtTruth, ReplicateSource
 from sbccli.engine.simulation import Outcome
@@ -65,11 +66,7 @@ def _source(shop: Workshop, scenario: Scenario, spec: PoolSpec, supplier: Suppli
         check_labels(source.pool, replicate)
     axes, refit = {}, None
     if supplier.program:
-        refit = (
-            shop.compile(arm.refit_model, optimise=supplier.program.optimisation != "O0")
-            if arm.refit_model
-            else supplier.program
-        )
+        refit = shop.compile(arm.refit_model) if arm.refit_model else supplier.program
     if supplier.program and refit and not spec.replaces:
         before, after = (Bench(program, arm.data, arm.fit.timeout) for program in (supplier.program, refit))
         check_pool_uses_both(source.pool, replicates[0], supplier.program.interface.inputs, refit.interface.inputs)
@@ -77,27 +74,32 @@ def _source(shop: Workshop, scenario: Scenario, spec: PoolSpec, supplier: Suppli
     source = replace(source, refit=refit, recomputed=_recomputed(shop, scenario, refit), fresh_axes=axes)
     probes = Probes(source)
     probes.first(1)
-    pooling = [
-        spec.stacked,
-        list(spec.sizes),
-        spec.renamed,
-        spec.groups,
-        sorted(spec.fresh),
-        scenario.simulator.replicate,
-    ]
-    code = (
-        [spec.python.name, *(file.digest for file in (spec.python.file, *shop.modules(scenario)))]
-        if spec.python
-        else []
-    )
-    datasets = fingerprint(
-        simulator_fingerprint(shop, scenario),
-        [arm.name, supplier.identity, arm.data.content if arm.own_data else None],
-        [program and program.digest for program in (model, refit)],
-        [pooling, code, source.recomputed, spec.replaces],
-    )
     first = Outcome(supplier.diagnostics, supplier.seconds, posterior=encode(supplier.first_block))
-    return CheckedSource(probes, datasets, first, replicates)
+    return CheckedSource(probes, *_fingerprints(shop, scenario, supplier, source, model), first, replicates, supplier)
+
+
+def _fingerprints(
+    shop: Workshop, scenario: Scenario, supplier: Supplier, source: ReplicateSource, replicator: Program | None
+) -> tuple[str, str | None]:
+    simulator, former_simulator = simulator_fingerprints(shop, scenario)
+    datasets = partial(
+        posterior_datasets,
+        scenario=scenario,
+        pool=source.pool.spec,
+        arm=supplier.arm,
+        modules=shop.modules(scenario),
+        recomputed=source.recomputed,
+    )
+    current = datasets(
+        simulator,
+        base_fits=[FIT_REVISION["stan" if supplier.program else "python"], *supplier.identity],
+        programs=[program.digest if program else None for program in (replicator, source.refit)],
+    )
+    # In format 2 a model was built with stanc's optimiser, and base fits had no revision.
+    if supplier.program or scenario.simulator.replicate or FIT_REVISION["python"] != 1:
+        return current, None
+    former_programs = [replicator.text_digest if replicator else None, None]
+    return current, datasets(former_simulator, base_fits=supplier.identity, programs=former_programs)
 
 
 def _likelihood_half(
@@ -121,7 +123,7 @@ def _likelihood_half(
             raise spec.where.error("`replicate` reads the generated quantities of a Stan model", "add `model:`")
         program = supplier.program or shop.compile(arm.model)
     elif spec.stan:
-        program = shop.compile(spec.stan, optimise=False)
+        program = shop.compile(spec.stan)
         if not program.interface.parameters:
             raise spec.stan.where.error(
                 f"{program.name} draws its own truths, and here they come from the posterior",
@@ -146,8 +148,12 @@ def _likelihood_half(
             "name them as the fit does, or compute them under `simulator.prior`",
         )
     if spec.replicate:
-        return ModelReplicates(program, entries, arm.data, scenario.timeout, spec.replicate), at_truth, program
-    return StanSimulator(program, entries, data, scenario.timeout), at_truth, program
+        return (
+            ModelReplicates(program, entries, arm.data, scenario.timeout, frozenset(), spec.replicate),
+            at_truth,
+            program,
+        )
+    return StanSimulator(program, entries, data, scenario.timeout, frozenset()), at_truth, program
 
 
 def _recomputed(shop: Workshop, scenario: Scenario, refit: Program | None) -> tuple[str, ...]:
@@ -159,6 +165,6 @@ def _recomputed(shop: Workshop, scenario: Scenario, refit: Program | None) -> tu
     for arm in scenario.arms:
         if arm.model and not arm.fit.python:
             # One parameterisation may give another's parameters among its generated quantities.
-            other = shop.compile(arm.refit_model or arm.model).interface
+            other = shop.describe(arm.refit_model or arm.model).interface
             named |= other.parameters.keys() | other.transformed.keys()
     return (*refit.interface.transformed, *(name for name in refit.interface.generated if name in named))

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from sbccli.engine.checks.probes import Probes, check_use_of_rng
+from sbccli.engine.checks.suppliers import Supplier
 from sbccli.engine.checks.workshop import Workshop
-from sbccli.engine.codec import fingerprint
 from sbccli.engine.datasets import DatasetSource
+from sbccli.engine.fingerprints import prior_datasets
 from sbccli.engine.replicates import Replicate
 from sbccli.engine.simulation import Outcome
 from sbccli.experiment.spec import Scenario
@@ -15,16 +17,16 @@ from sbccli.simulators.python_simulator import PythonSimulator
 from sbccli.simulators.stan_simulator import StanSimulator
 from sbccli.simulators.yaml_simulator import YamlSimulator
 
-# Raise this when a change to sbc changes the datasets that an experiment and seed give, so that results never mix.
-DATASET_REVISION = 1
-
 
 @dataclass(frozen=True)
 class CheckedSource:
     probes: Probes
     fingerprint: str
+    former_fingerprint: str | None
+    """Under which a store of format 2 has the same datasets."""
     first_base_fit: Outcome | None = None
     replicates: Sequence[Replicate] = ()
+    supplier: Supplier | None = None
 
 
 def prior_source(shop: Workshop, scenario: Scenario) -> CheckedSource:
@@ -38,11 +40,11 @@ def prior_source(shop: Workshop, scenario: Scenario) -> CheckedSource:
     )
     if scenario.simulator.python:
         check_use_of_rng(source, scenario.simulator.where)
-    datasets, probes = simulator_fingerprint(shop, scenario), Probes(source)
+    fingerprints, probes = simulator_fingerprints(shop, scenario), Probes(source)
     if experiment.accept is None:
         # Faults of the simulator show in a moment, and compiling takes a while.
         probes.first(1)
-    return CheckedSource(probes, datasets)
+    return CheckedSource(probes, *fingerprints)
 
 
 def prior_simulator(shop: Workshop, scenario: Scenario, *functions: str) -> Simulator:
@@ -53,23 +55,17 @@ def prior_simulator(shop: Workshop, scenario: Scenario, *functions: str) -> Simu
     entries = YamlSimulator(spec, scenario.data)
     if spec.stan is None:
         return entries
-    # A simulator has no gradients to speed up, and the optimiser can hide a variable that is never assigned.
-    return StanSimulator(shop.compile(spec.stan, optimise=False), entries, scenario.data, scenario.timeout)
+    models = [shop.describe(arm.model).interface for arm in scenario.arms if arm.model and not arm.fit.python]
+    computed = frozenset(name for model in models for name in model.transformed | model.generated)
+    return StanSimulator(shop.compile(spec.stan), entries, scenario.data, scenario.timeout, computed)
 
 
-def simulator_fingerprint(shop: Workshop, scenario: Scenario) -> str:
-    experiment, spec = shop.experiment, scenario.simulator
-    code: list[object] = [
-        [entry.name, repr(entry.shape), repr(entry.tree)] for entry in (*spec.covariates, *spec.prior)
-    ]
-    code += [["likelihood", entry.name, repr(entry.shape), repr(entry.tree)] for entry in spec.likelihood]
-    if spec.python:
-        code += [file.digest for file in (spec.python, *shop.modules(scenario))]
-    elif spec.stan:
-        code += [shop.compile(spec.stan, optimise=False).digest, shop.versions["cmdstan"]]
-    return fingerprint(
-        [DATASET_REVISION, shop.versions["numpy"], shop.versions["scipy"], experiment.seed, scenario.name],
-        *scenario.data.content,
-        code,
-        repr(experiment.accept.tree) if experiment.accept else None,
-    )
+def simulator_fingerprints(shop: Workshop, scenario: Scenario) -> tuple[str, str]:
+    """As it is, and as it was in format 2, where a Stan program's comments counted."""
+    spec = scenario.simulator
+    code = former_code = [file.digest for file in (spec.python, *shop.modules(scenario))] if spec.python else []
+    if spec.stan:
+        described, cmdstan = shop.describe(spec.stan), shop.versions["cmdstan"]
+        code, former_code = [described.digest, cmdstan], [described.text_digest, cmdstan]
+    of_code = partial(prior_datasets, shop.experiment, scenario, shop.versions)
+    return of_code(code), of_code(former_code)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sbccli.engine.checks.arm import FIT_REVISION, CheckedArm, simulators_log_lik
+from sbccli.engine.checks.arm import CheckedArm, simulators_log_lik
 from sbccli.engine.checks.groups import groups_premise
 from sbccli.engine.checks.model import fixed_truths
 from sbccli.engine.checks.pool import check_pool_grows, check_pool_uses_both, unstacked
@@ -15,7 +15,7 @@ from sbccli.engine.checks.quantities import all_cells, catalogue
 from sbccli.engine.checks.splits import check_splits
 from sbccli.engine.checks.trial import try_fitter
 from sbccli.engine.checks.workshop import Workshop
-from sbccli.engine.codec import fingerprint
+from sbccli.engine.fingerprints import python_code
 from sbccli.engine.record import ArmRecord
 from sbccli.engine.replicates import ReplicateSource
 from sbccli.engine.simulation import Job, Reading, Source
@@ -24,12 +24,12 @@ from sbccli.experiment.spec import Arm, Experiment, PythonFunction, Scenario, Si
 from sbccli.fitters.base import joint_draws
 from sbccli.fitters.python_fitter import PythonFitter, outline
 from sbccli.simulators.base import FitView
+from sbccli.stats.pit import is_constant
 from sbccli.stats.predictives import Predictive, Rank
 from sbccli.values import Value, Values, describe_shape, is_plain
 
 
-def check_python_arm(shop: Workshop, scenario: Scenario, arm: Arm, checked: CheckedSource, context: str) -> CheckedArm:
-    """`context` is the fingerprint of all else that the fits depend on."""
+def check_python_arm(shop: Workshop, scenario: Scenario, arm: Arm, checked: CheckedSource) -> CheckedArm:
     experiment, probes, function = shop.experiment, checked.probes, arm.fit.python
     source, spec, labels = probes.source, scenario.simulator, arm.data.labels
     assert function
@@ -77,7 +77,7 @@ def check_python_arm(shop: Workshop, scenario: Scenario, arm: Arm, checked: Chec
         check_accept(experiment, source.data, params, observations, received)
         premises = {"flat_prior": "unverified"} if experiment.flat_prior else {}
     check_splits(experiment, probes, received)
-    readings, records, catalogues, matched = {}, [], [], set()
+    readings, records, catalogues, matched, continuous = {}, [], [], set(), set[str]()
     for part, posterior in trial.fit.posteriors.items():
         posterior = {name: value for name, value in posterior.items() if name not in (*fixed, *given)}
         truths = _truths(experiment, function, posterior, simulated, source)
@@ -86,6 +86,7 @@ def check_python_arm(shop: Workshop, scenario: Scenario, arm: Arm, checked: Chec
             _check_truths_move(
                 experiment, posterior, {name: truths[name] for name in truths if name in simulated}, probes
             )
+            continuous |= {name for name in truths if _is_continuous(posterior[name])} - set(experiment.flat_prior)
         formulas = {name: value.kind for name, value in posterior.items() if isinstance(value, Predictive)}
         view = FitView(received, frozenset(truths.keys() & joint_draws(posterior, 1, 0).keys()), frozenset())
         log_lik, note = simulators_log_lik(experiment, source, view, simulated, arm.data)
@@ -105,7 +106,6 @@ def check_python_arm(shop: Workshop, scenario: Scenario, arm: Arm, checked: Chec
                 method=arm.fit.method,
                 effort="",
                 draws=arm.fit.draws,
-                optimisation="",
                 simulated_data=list(checked.replicates[0].data) if checked.replicates else given,
                 fixed_data=[name for name in (*fixed, *labels) if name in trial.reads],
                 warnings=warnings,
@@ -121,7 +121,6 @@ def check_python_arm(shop: Workshop, scenario: Scenario, arm: Arm, checked: Chec
                 derived_left_out=list(found.derived_faults),
             )
         )
-    code = [function.name, function.file.digest, *(file.digest for file in trial.modules)]
     kept = [[part, sorted(reading.stored), bool(reading.log_lik)] for part, reading in readings.items()]
     job = replace(
         job,
@@ -129,10 +128,11 @@ def check_python_arm(shop: Workshop, scenario: Scenario, arm: Arm, checked: Chec
         inputs=(*fixed, *given),
         simulated=frozenset(matched if scenario.pool else {*given, *matched}),
         readings=readings,
-        modules=trial.modules,
-        fingerprint=fingerprint(FIT_REVISION, context, arm.name, code, trial.versions, arm.fit.draws, kept),
+        fits_code=shop.user_code([function.file], trial.modules),
+        continuous=frozenset(continuous),
     )
-    return CheckedArm(job, records, catalogues, trial.reads, trial.versions)
+    identity = [python_code(function, trial.modules), trial.versions, arm.fit.draws, kept]
+    return CheckedArm(job, records, catalogues, trial.reads, identity, trial.versions, trial.files_read)
 
 
 def _handed(spec: SimulatorSpec, arm: Arm, function: PythonFunction, params: Values, observations: Values) -> list[str]:
@@ -158,6 +158,12 @@ def _unseen(spec: SimulatorSpec, reads: frozenset[str]) -> set[str]:
         elif of_truth & set(entry.names):
             of_truth.add(entry.name)
     return (steps - reads) | of_truth
+
+
+def _is_continuous(value: Value) -> bool:
+    if isinstance(value, Predictive):
+        return value.kind in ("normal", "mixture")
+    return len({draw.tobytes() for draw in value}) > len(value) / 2
 
 
 def _shape(value: Value) -> tuple[int, ...]:
@@ -210,6 +216,6 @@ def _check_truths_move(experiment: Experiment, posterior: Values, truths: Values
         [
             name
             for name in fixed - set(experiment.flat_prior)
-            if isinstance(posterior[name], Predictive) or (posterior[name] != truths[name]).any()
+            if isinstance(posterior[name], Predictive) or not is_constant(posterior[name], truths[name])
         ],
     )

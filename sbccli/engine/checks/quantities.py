@@ -47,8 +47,12 @@ def catalogue(
     """`taken` are the fit's own names, and `log_lik` is its source, if any, and the note on it."""
     first, *others = probes.first(TRUTHS_DERIVED if experiment.derived else 1)
     derived, faults = _derived_truths(experiment, probes.source.data, view, first.values, taken)
-    for other in others:
-        _derived_truths(experiment, probes.source.data, view, other.values, taken)
+    at_others = [_derived_truths(experiment, probes.source.data, view, other.values, taken)[0] for other in others]
+    for name, value in derived.items():
+        if value.size and all(np.isnan(found[name]).all() for found in (derived, *at_others)):
+            raise experiment.derived[name].where.error(
+                "it is not a number (NaN) at any simulated truth", "keep it defined for the values that occur"
+            )
     truths = truths | derived
     return Catalogue(
         all_cells(truths) + ([JOINT_LOG_LIK] if log_lik[0] else []),
@@ -76,10 +80,6 @@ def _derived_truths(
         if read is None:
             scope[name] = expression.evaluate(scope)
             truths[name] = scope[name][0, ...]
-            if np.isnan(truths[name]).any():
-                raise expression.where.error(
-                    "it is not a number (NaN) at a simulated truth", "keep it defined for all values"
-                )
         elif read in simulated and read in taken:
             faults[name] = expression.where.error(f"it reads `{read}`, of which the fit gives no draws to match")
         elif read in simulated or read in taken:

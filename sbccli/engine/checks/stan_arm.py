@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sbccli.engine.checks.arm import FIT_REVISION, CheckedArm, simulators_log_lik
+from sbccli.engine.checks.arm import CheckedArm, simulators_log_lik
 from sbccli.engine.checks.densities import TRUTHS_COMPARED, Comparison, compare_densities, compare_likelihoods
 from sbccli.engine.checks.groups import fresh_axes, groups_premise
 from sbccli.engine.checks.model import DATASETS_TO_START, Bench, check_truths, example_output
@@ -20,8 +20,8 @@ from sbccli.engine.checks.suppliers import observed_fit
 from sbccli.engine.checks.supports import supports
 from sbccli.engine.checks.wiring import check_wiring
 from sbccli.engine.checks.workshop import Workshop
-from sbccli.engine.codec import fingerprint
 from sbccli.engine.datasets import Dataset, DatasetSource
+from sbccli.engine.fingerprints import stan_code
 from sbccli.engine.joint_log_lik import FromModel, LogLikSource
 from sbccli.engine.record import ArmRecord
 from sbccli.engine.replicates import Replicate, ReplicateSource
@@ -35,14 +35,12 @@ from sbccli.simulators.base import FitView, NoDensityError
 from sbccli.stan.program import Program
 
 
-def check_stan_arm(
-    shop: Workshop, scenario: Scenario, arm: Arm, checked: CheckedSource, context: str, optimise: bool
-) -> CheckedArm:
-    """`context` is the fingerprint of all else that the fits depend on. Raises StanError if the executable crashes."""
+def check_stan_arm(shop: Workshop, scenario: Scenario, arm: Arm, checked: CheckedSource) -> CheckedArm:
+    """Raises StanError if the executable crashes."""
     assert arm.model
     experiment, probes, source = shop.experiment, checked.probes, checked.probes.source
-    model = shop.compile(arm.model, optimise=optimise)
-    program = shop.compile(arm.refit_model, optimise=optimise) if arm.refit_model else model
+    model = shop.compile(arm.model)
+    program = shop.compile(arm.refit_model) if arm.refit_model else model
     interface, bench, warnings = program.interface, Bench(program, arm.data, arm.fit.timeout), []
     premises: dict[str, str] = {}
     comparison = Comparison("skipped", "the simulator may differ from the model")
@@ -94,26 +92,24 @@ def check_stan_arm(
         inputs=tuple(interface.inputs),
         simulated=view.reported if scenario.pool else view.received | view.reported,
         readings={WHOLE: Reading(frozenset(stored), log_lik)},
-        fingerprint=fingerprint(
-            fingerprint(FIT_REVISION, context, shop.versions["cmdstan"]),
-            arm.name,
-            program.digest,
-            program.optimisation,
-            arm.fit.settings,
-            log_lik_source,
-            summed,
-            *sorted(reported & interface.generated.keys() if scenario.pool else ()),
-        ),
+        continuous=frozenset()
+        if scenario.pool or experiment.may_be_wrong
+        else view.parameters - set(experiment.flat_prior),
     )
+    identity = [
+        *stan_code(program.digest, arm.fit, shop.versions["cmdstan"]),
+        log_lik_source,
+        summed,
+        sorted(reported & interface.generated.keys()),
+    ]
     redrawn = checked.replicates[0].data if checked.replicates else simulated
     record = ArmRecord(
         name=arm.name,
-        fingerprint=job.fingerprint,
+        fingerprint="",
         model=program.name,
         method=arm.fit.method,
         effort=arm.fit.effort,
         draws=arm.fit.draws,
-        optimisation=program.optimisation,
         simulated_data=[name for name in model.interface.inputs if name in redrawn],
         fixed_data=[name for name in model.interface.inputs if name not in redrawn],
         warnings=warnings,
@@ -124,12 +120,14 @@ def check_stan_arm(
         density_note=comparison.note,
         premises=premises,
         derived_left_out=list(found.derived_faults),
+        outputs=list(model.interface.outputs),
+        own_model=model.name,
         without_truth=sorted(view.parameters - reported),
         supports=supports(
             program, {name: value for name, value in arm.data.values.items() if name not in simulated}, reported
         ),
     )
-    return CheckedArm(job, [record], [found], frozenset(interface.inputs | model.interface.inputs))
+    return CheckedArm(job, [record], [found], frozenset(interface.inputs | model.interface.inputs), identity)
 
 
 def _guards(

@@ -8,10 +8,11 @@ import numpy as np
 from sbccli.engine.base_fits import MOST_ATTEMPTS, BaseFit
 from sbccli.engine.checks.model import Bench, example_output
 from sbccli.engine.checks.settings import check_fit_settings
-from sbccli.engine.checks.trial import try_fitter
+from sbccli.engine.checks.trial import Trial, try_fitter
 from sbccli.engine.checks.workshop import Workshop
 from sbccli.engine.datasets import Dataset
-from sbccli.errors import listing, suggest
+from sbccli.engine.fingerprints import python_code, stan_code
+from sbccli.errors import listing, suggest_key
 from sbccli.experiment.spec import Arm, Scenario
 from sbccli.fitters.base import WHOLE, Diagnostics
 from sbccli.fitters.nuts import stan_fitter
@@ -33,6 +34,7 @@ class Supplier:
     diagnostics: Diagnostics
     first_block: Values
     seconds: float
+    trial: Trial | None = None
 
 
 def suppliers(shop: Workshop, scenario: Scenario) -> dict[str, Supplier]:
@@ -50,7 +52,7 @@ def suppliers(shop: Workshop, scenario: Scenario) -> dict[str, Supplier]:
     key = "baseline" if wanted == shop.experiment.baseline else "truth_from"
     raise shop.experiment.places[key].error(
         f"there is no arm `{wanted}`",
-        suggest(wanted, set(names) - {wanted}, "name an arm, or one that a solve returns"),
+        suggest_key(wanted, set(names) - {wanted}, "name an arm, or one that a solve returns"),
     )
 
 
@@ -63,8 +65,7 @@ def _own(shop: Workshop, scenario: Scenario, arm: Arm) -> Supplier:
 def _offered(shop: Workshop, scenario: Scenario, arm: Arm, name: str) -> list[Supplier]:
     if arm.fit.python:
         return _python_supplier(shop, scenario, arm, name)
-    assert arm.model
-    return [shop.with_a_sound_build(arm.model, lambda optimise: _stan_supplier(shop, scenario, arm, optimise))]
+    return [_stan_supplier(shop, scenario, arm)]
 
 
 def observed_fit(shop: Workshop, scenario: Scenario, arm: Arm, program: Program) -> BaseFit:
@@ -92,16 +93,16 @@ def observed_fit(shop: Workshop, scenario: Scenario, arm: Arm, program: Program)
     )
 
 
-def _stan_supplier(shop: Workshop, scenario: Scenario, arm: Arm, optimise: bool) -> Supplier:
+def _stan_supplier(shop: Workshop, scenario: Scenario, arm: Arm) -> Supplier:
     assert arm.model
-    program = shop.compile(arm.model, optimise=optimise)
+    program = shop.compile(arm.model)
     base = observed_fit(shop, scenario, arm, program)
     shop.say(f"Fitting {program.name} to the observed data")
     start = time.perf_counter()
     diagnostics, draws = base(1)
     if draws is None:
         raise arm.where.error(f"{program.name} gave no fit to the observed data: {diagnostics.message}")
-    identity = [program.digest, program.optimisation, arm.fit.settings, shop.versions["cmdstan"]]
+    identity = stan_code(program.digest, arm.fit, shop.versions["cmdstan"])
     parameters = tuple(program.interface.parameters)
     return Supplier(arm.name, arm, base, parameters, program, identity, diagnostics, draws, time.perf_counter() - start)
 
@@ -128,8 +129,7 @@ def _python_supplier(shop: Workshop, scenario: Scenario, arm: Arm, name: str) ->
                 "return draws, or take `truth_from` an arm that does",
             )
         draws = {key: value for key, value in draws.items() if key not in arm.data.values}
-        code = [function.name, function.file.digest, *(file.digest for file in trial.modules)]
-        identity = [code, trial.versions, arm.fit.draws, part]
+        identity = [python_code(function, trial.modules), trial.versions, arm.fit.draws, part]
         seconds = time.perf_counter() - start
-        return [Supplier(name, arm, base, tuple(draws), None, identity, diagnostics, draws, seconds)]
+        return [Supplier(name, arm, base, tuple(draws), None, identity, diagnostics, draws, seconds, trial)]
     return []

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from sbccli.engine.executor import Executor, Lost, seconds_allowed
+from sbccli.experiment.file_reads import FileRead, UserCode
 from sbccli.experiment.files import SourceFile
-from sbccli.experiment.user_code import WatchedData, imported_files, imported_versions
+from sbccli.experiment.imports import imported_files, imported_versions
+from sbccli.experiment.user_code import WatchedData
 from sbccli.fitters.base import Fit, Request, Status
 from sbccli.fitters.python_fitter import PythonFitter
 
@@ -21,6 +23,7 @@ class Trial:
     reads: frozenset[str]
     modules: tuple[SourceFile, ...]
     versions: dict[str, str]
+    files_read: list[FileRead]
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,9 @@ class _Try:
         request, is_watched = task
         reads = set() if is_watched else {*request.data, *self.fitter.labels}
         fit = self.fitter.fit(request, partial(WatchedData.of, reads=reads) if is_watched else dict)
-        modules = imported_files()
-        return Trial(fit, frozenset(reads), tuple(modules), imported_versions([self.fitter.function.file, *modules]))
+        script, modules = self.fitter.function.file, tuple(imported_files())
+        files_read = UserCode((script,), modules).reads()
+        return Trial(fit, frozenset(reads), modules, imported_versions([script, *modules]), files_read)
 
 
 def try_fitter(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sbccli.errors import listing, nearest
+from sbccli.errors import listing, most_alike
 from sbccli.experiment.spec import Arm, Scenario
 from sbccli.stan.program import Program
 from sbccli.values import Values, is_plain
@@ -31,7 +31,7 @@ def check_wiring(scenario: Scenario, arm: Arm, program: Program, params: Values,
             for other in sorted(fixed & data.values.keys() - read)
             if is_plain(data.values[other]) and np.shape(data.values[other]) == observations[name].shape
         ]
-        close = nearest(name, alike)
+        close = most_alike(name, alike)
         problem = (
             f"nothing uses the simulated `{name}`, while {program.name} gets a fixed `{close or ''.join(alike[:1])}`"
         )

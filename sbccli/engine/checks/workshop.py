@@ -2,25 +2,24 @@
 
 import itertools
 import platform
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import scipy
 
 from sbccli import __version__
 from sbccli.engine.pool import LocalPool
-from sbccli.errors import Location, ToolchainError
+from sbccli.errors import Location
+from sbccli.experiment.file_reads import UserCode
 from sbccli.experiment.files import SourceFile, shown_path
+from sbccli.experiment.imports import importable_neighbours, imported_files
 from sbccli.experiment.spec import Experiment, PythonFunction, Scenario, StanSource
-from sbccli.experiment.user_code import imported_files
-from sbccli.stan.build import compile_program
-from sbccli.stan.program import Program, StanError
+from sbccli.stan.build import Description, compile_program, describe
+from sbccli.stan.program import Program
 from sbccli.stan.toolchain import Say, Toolchain, ensure_toolchain
-
-Checked = TypeVar("Checked")
 
 
 class Workshop(ExitStack):
@@ -34,27 +33,33 @@ class Workshop(ExitStack):
             "numpy": np.__version__,
             "scipy": scipy.__version__,
         }
-        self._programs: dict[tuple[SourceFile, tuple[Path, ...], bool], Program] = {}
-        self._toolchain: Toolchain | None = None
+        self._descriptions: dict[tuple[SourceFile, tuple[Path, ...]], Description] = {}
+        self._programs: dict[tuple[SourceFile, tuple[Path, ...]], Program] = {}
         self._workers: dict[Path, LocalPool] = {}
 
-    def compile(self, source: StanSource, *, optimise: bool = True) -> Program:
-        key = source.file, source.include_paths, optimise
+    @cached_property
+    def _toolchain(self) -> Toolchain:
+        toolchain = ensure_toolchain(self.say)
+        self.versions["cmdstan"] = toolchain.version
+        return toolchain
+
+    def describe(self, source: StanSource) -> Description:
+        key = source.file, source.include_paths
+        if key not in self._descriptions:
+            self._descriptions[key] = describe(source, self._toolchain)
+            self.files += self._descriptions[key].includes
+        return self._descriptions[key]
+
+    def compile(self, source: StanSource) -> Program:
+        key = source.file, source.include_paths
         if key not in self._programs:
-            self._toolchain = self._toolchain or ensure_toolchain(self.say)
-            self.versions["cmdstan"] = self._toolchain.version
-            self._programs[key] = compile_program(source, self._toolchain, self.say, optimise=optimise)
-            self.files += self._programs[key].includes
+            self._programs[key] = compile_program(self.describe(source), self._toolchain, self.say)
         return self._programs[key]
 
-    def with_a_sound_build(self, source: StanSource, check: Callable[[bool], Checked]) -> Checked:
-        """`check` is told whether to optimise, and raises StanError if the executable crashes."""
-        for optimise in (True, False):
-            try:
-                return check(optimise)
-            except StanError as error:
-                crash = error
-        raise ToolchainError(f"{source.file.path.name} crashes, with and without stanc's optimiser: {crash}")
+    def read_data_as_declared(self, scenario: Scenario) -> None:
+        if any(data.from_files for data in scenario.every_data):
+            for source, data in itertools.product(scenario.stan_sources, scenario.every_data):
+                data.read_as_declared(self.describe(source).interface.dimensions)
 
     def worker_for(self, function: PythonFunction) -> LocalPool:
         """One for each file, so that what one imports never enters another's fingerprint."""
@@ -66,6 +71,11 @@ class Workshop(ExitStack):
         """What the Python of the scenario's simulator and pool has imported so far."""
         pooling = scenario.pool and scenario.pool.python and scenario.pool.python.file
         return self.keep(imported_files() if scenario.simulator.python or pooling else [])
+
+    def user_code(self, scripts: Sequence[SourceFile], fingerprinted: Sequence[SourceFile]) -> UserCode:
+        neighbours = [file for script in scripts for file in importable_neighbours(script) if file not in fingerprinted]
+        self.keep([*fingerprinted, *neighbours])
+        return UserCode(tuple(scripts), tuple(fingerprinted), tuple(neighbours))
 
     def keep(self, modules: Sequence[SourceFile]) -> tuple[SourceFile, ...]:
         """Note these for `inputs/`, as far as they lie with the experiment's own files."""

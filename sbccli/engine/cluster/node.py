@@ -23,6 +23,7 @@ from sbccli.engine.cluster.parcel import Parcel, mirrored, unpack, versions_here
 from sbccli.engine.executor import ONE_THREAD
 from sbccli.engine.pool import LocalPool
 from sbccli.errors import SbcError, ToolchainError, explain_os_error
+from sbccli.experiment.file_reads import MIRROR
 
 
 def name_and_versions(libraries: list[str], dask_worker: Any) -> tuple[str, dict[str, str]]:
@@ -108,6 +109,7 @@ def _pool(parcel: Parcel, root: Path) -> LocalPool:
     environment = {name: value for name, value in os.environ.items() if name != "MALLOC_TRIM_THRESHOLD_"}
     own = [os.path.abspath(entry) for entry in environment.get("PYTHONPATH", "").split(os.pathsep) if entry]
     environment["PYTHONPATH"] = os.pathsep.join([*(str(mirrored(root, path)) for path in parcel.import_roots), *own])
+    environment[MIRROR] = str(root)
     return LocalPool(1, folder=mirrored(root, parcel.folder), environment=ONE_THREAD | environment)
 
 

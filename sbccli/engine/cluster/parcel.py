@@ -6,7 +6,7 @@ import pickle
 import platform
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -15,8 +15,9 @@ from typing import Any
 from sbccli import __version__
 from sbccli.errors import InputError
 from sbccli.experiment.files import SourceFile
-from sbccli.experiment.user_code import imported_libraries, script_folders
-from sbccli.stan.build import OPTIMISATIONS, compile_program
+from sbccli.experiment.imports import imported_libraries
+from sbccli.experiment.user_code import script_folders
+from sbccli.stan.build import compile_program, describe
 from sbccli.stan.program import Program
 from sbccli.stan.toolchain import ensure_toolchain
 
@@ -114,30 +115,25 @@ class _Unpacker(pickle.Unpickler):
     def __init__(self, parcel: Parcel, root: Path, worker: str) -> None:
         super().__init__(io.BytesIO(parcel.work))
         self.parcel, self.root, self.worker = parcel, root, worker
-        self.executables: dict[tuple[str, str], Path] = {}
+        self.programs: dict[str, Program] = {}
 
     def persistent_load(self, identity: Any) -> Any:
         kind, content = identity
         if kind == "program":
-            program = Program(**content)
-            return replace(program, executable=self._built(program))
+            return self._built(Program(**content))
         path = mirrored(self.root, content)
         return SourceFile(path, self.parcel.files[Path(content)]) if kind == "file" else path
 
-    def _built(self, program: Program) -> Path:
+    def _built(self, program: Program) -> Program:
         """The compile cache and its lock make that once for each machine."""
-        key = program.digest, program.optimisation
-        if key not in self.executables:
+        if program.text_digest not in self.programs:
             toolchain = ensure_toolchain(lambda _: None)
             require_same(self.worker, {CMDSTAN: toolchain.version}, self.parcel.versions)
-            is_optimised = program.optimisation == OPTIMISATIONS[0]
-            built = compile_program(program.source, toolchain, lambda _: None, optimise=is_optimised)
-            name = f"the build of {program.name}"
-            require_same(
-                self.worker, {name: f"{built.digest[:8]}-{built.optimisation}"}, {name: f"{key[0][:8]}-{key[1]}"}
-            )
-            self.executables[key] = built.executable
-        return self.executables[key]
+            built = compile_program(describe(program.source, toolchain), toolchain, lambda _: None)
+            name = f"the code of {program.name}"
+            require_same(self.worker, {name: built.digest[:8]}, {name: program.digest[:8]})
+            self.programs[program.text_digest] = built
+        return self.programs[program.text_digest]
 
 
 def unpack(parcel: Parcel, root: Path, worker: str) -> Any:
