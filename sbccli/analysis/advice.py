@@ -100,7 +100,7 @@ def _arm_notes(assessment: Assessment, health: Health, store: Store) -> list[str
 
 def mismatch_text(arm: ArmRecord) -> str:
     found = f"The check before the fits found that {arm.density_note}."
-    return f"{found} If the difference is meant, add `allow_mismatch: true`." if arm.mismatch_fails else found
+    return f"{found} To leave the verdict to the ranks, add `allow_mismatch: true`." if arm.mismatch_fails else found
 
 
 def _is_borderline(assessment: Assessment) -> bool:
@@ -157,7 +157,7 @@ def _next_step(assessment: Assessment, health: Health) -> str:
     if arm.method == PYTHON:
         return "The fitter does not give the posterior of the simulator's prior and likelihood. Compare the two."
     if arm.method == "nuts":
-        return _SAME_DENSITY if arm.density_check == "agrees" else _COMPARE
+        return _SAME_DENSITY if arm.density_check in ("agrees", "close") else _COMPARE
     widen = " " + _WIDEN if any("too narrow" in row.diagnosis for row in assessment.tested_in(health)) else ""
     if any(
         (other.results.scenario, other.results.arm.model, other.results.arm.method)
@@ -166,6 +166,6 @@ def _next_step(assessment: Assessment, health: Health) -> str:
         for other in assessment.health
     ):
         return "The same model passes with NUTS, so the fault lies in the approximation." + widen
-    if arm.density_check == "agrees":
+    if arm.density_check in ("agrees", "close"):
         return "The simulator's density equals the model's, so the fault lies in the approximation." + widen
     return "If this model passes with `method: nuts`, the fault lies in the approximation." + widen

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sbccli.cli.options import ExperimentPath, NSims, Scenarios, Seed, Settings, all_settings
+from sbccli.cli.options import ExperimentPath, NSims, Scenarios, Seed, Settings, VerdictExit, all_settings
+from sbccli.errors import Exit
 
 if TYPE_CHECKING:
     from sbccli.engine.plan import Plan
@@ -57,6 +58,12 @@ def check(
             ]
         )
         out.print()
+    if any(arm.mismatch_fails for _, arm in record.arms()):
+        out.print(
+            "FAIL: the densities of the model and the simulator differ. "
+            "To leave the verdict to the ranks, add `allow_mismatch: true`."
+        )
+        raise VerdictExit(Exit.FAIL)
     out.print(f"{record.experiment} can run{', but see the warning above' if record.all_warnings else ''}.")
 
 

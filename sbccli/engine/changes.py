@@ -9,6 +9,7 @@ from typing import Any
 from sbccli.engine.inputs import EXPERIMENT, INPUTS
 from sbccli.engine.record import RunRecord
 from sbccli.engine.store import Store
+from sbccli.errors import InputError
 from sbccli.experiment.document import read_yaml
 from sbccli.experiment.files import shown_path
 from sbccli.experiment.overrides import data_sources
@@ -55,7 +56,10 @@ def _settings(record: RunRecord, store: Store) -> dict[str, str]:
     text = store.input(record.input_hashes.get(EXPERIMENT, ""))
     if text is None:
         return {}
-    content = read_yaml(text.decode(), EXPERIMENT).content
+    try:
+        content = read_yaml(text.decode(), EXPERIMENT).content
+    except InputError:
+        return {}
     sources = data_sources(content.pop("data", None))
     content["data"] = {name: value for source in sources if isinstance(source, dict) for name, value in source.items()}
     content["data files"] = [os.path.basename(source) for source in sources if isinstance(source, str)] or None

@@ -1,6 +1,8 @@
 """The quantity `joint_log_lik`, which catches a fit that ignores its data (Modrák et al. 2023)."""
 
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol
 
@@ -10,7 +12,7 @@ from sbccli.errors import InputError, SimulationError
 from sbccli.fitters.base import Request
 from sbccli.simulators.base import Density, FitView, NoDensityError
 from sbccli.stan.process import TimeLimitError
-from sbccli.stan.program import Program, StanError
+from sbccli.stan.program import Program, Session, StanError
 from sbccli.values import Array, Values, after_truth, is_plain
 
 
@@ -85,15 +87,45 @@ class FromModel:
 
     def evaluate(self, simulated: Values, request: Request, draws: Values) -> Totals:
         count = len(next(iter(draws.values())))
-        try:
-            with self.program.session(request.data, request.seed, time.monotonic() + self.timeout) as session:
-                at_truth = np.sum(session.generate(simulated)[0].get(self.variable, 0.0))
-        except StanError:
-            # The model holds the truth impossible. Dropping the fit instead would hide just that.
-            at_truth = -np.inf
-        except TimeLimitError:
-            raise SimulationError(
-                f"`{self.variable}` at the truth took longer than the timeout", is_transient=True
-            ) from None
+        with _session(self.program, request, self.timeout) as session:
+            at_truth = _or_impossible(lambda: np.sum(session.generate(simulated)[0].get(self.variable, 0.0)))
         at_draws = draws.get(self.variable, np.zeros(count)).reshape(count, -1).sum(axis=1)
         return Totals(np.append(at_truth, at_draws))
+
+
+@dataclass(frozen=True)
+class FromTarget:
+    """The model's own log density, prior included. Nothing else is sure to skip the data that the model skips."""
+
+    source: ClassVar[str] = "target"
+    program: Program
+    timeout: float
+
+    @property
+    def reads(self) -> frozenset[str]:
+        return frozenset(self.program.interface.parameters)
+
+    def evaluate(self, simulated: Values, request: Request, draws: Values) -> Totals:
+        with _session(self.program, request, self.timeout) as session:
+            at_truth = _or_impossible(lambda: session.log_density(simulated))
+            try:
+                return Totals(np.append(at_truth, session.log_densities(draws)))
+            except StanError as error:
+                raise SimulationError(f"{self.program.name} cannot be evaluated at its own draws: {error}") from None
+
+
+@contextmanager
+def _session(program: Program, request: Request, timeout: float) -> Iterator[Session]:
+    try:
+        with program.session(request.data, request.seed, time.monotonic() + timeout) as session:
+            yield session
+    except TimeLimitError:
+        raise SimulationError("`joint_log_lik` took longer than the timeout", is_transient=True) from None
+
+
+def _or_impossible(at_truth: Callable[[], float]) -> float:
+    try:
+        return at_truth()
+    except StanError:
+        # The model holds the truth impossible. Dropping the fit instead would hide just that.
+        return -np.inf

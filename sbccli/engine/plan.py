@@ -14,11 +14,14 @@ from sbccli.engine.checks.overrides import (
     unread_arm_data,
     unread_scenario_data,
 )
+from sbccli.engine.checks.posterior_names import check_posterior_names
 from sbccli.engine.checks.posterior_source import posterior_sources
 from sbccli.engine.checks.prior_source import CheckedSource, prior_source
+from sbccli.engine.checks.probes import check_data_have_noise
 from sbccli.engine.checks.python_arm import check_python_arm
 from sbccli.engine.checks.quantities import Catalogue, check_selection
 from sbccli.engine.checks.stan_arm import check_stan_arm
+from sbccli.engine.checks.wiring import check_idle_truths
 from sbccli.engine.checks.workshop import Workshop
 from sbccli.engine.fingerprints import FitIdentity
 from sbccli.engine.inputs import input_hashes, snapshot
@@ -66,6 +69,8 @@ def prepare(experiment: Experiment, say: Say, only: Sequence[Scenario] = ()) -> 
         planner = _Planner(shop)
         for scenario in only or experiment.scenarios:
             shop.read_data_as_declared(scenario)
+        if experiment.scenarios[0].pool and not only:
+            check_posterior_names(shop)
         try:
             scenarios = [planner.scenario(scenario) for scenario in only or experiment.scenarios]
         except StanError as error:
@@ -142,6 +147,8 @@ class _Planner:
                 self.first_base_fits[source.fingerprint] = source.first_base_fit
             for failure in source.probes.failures[:1]:
                 self.warnings.append(f"the simulator sometimes fails, and those simulations are left out: {failure}")
+        if not scenario.pool:
+            self.warnings += _idle_truths(self.experiment, scenario, source, checked)
         read = {name for expression in self.experiment.expressions for name in expression.names}
         data = {name: value for name, value in scenario.data.values.items() if name in read}
         design = {key: getattr(scenario.design, key) for key in ("level", "gaps", "decision")}
@@ -152,6 +159,7 @@ class _Planner:
         shared = shared_reads(self.experiment, scenario, source.probes)
         check_arm_data(arm, shared, source.probes)
         checked = (check_python_arm if arm.fit.python else check_stan_arm)(shop, scenario, arm, source)
+        check_data_have_noise(source.varying_in_prior, checked.job.simulated, scenario.simulator.where)
         self.complain(unread_arm_data(arm, checked.reads), [arm])
         self.reads |= shared | checked.reads
         self.catalogues += checked.catalogues
@@ -183,6 +191,18 @@ class _Planner:
         if unread and not any(arm.fit.python for arm in arms):
             raise unread[0]
         self.warnings += map(str, unread)
+
+
+def _idle_truths(
+    experiment: Experiment, scenario: Scenario, source: CheckedSource, arms: list[CheckedArm]
+) -> list[str]:
+    simulated = source.probes.first(1)[0].values
+    used = {name for arm in arms for name in arm.job.simulated}
+    outputs = dict.fromkeys(name for arm in arms for record in arm.records for name in record.outputs)
+    without_truth = [name for name in outputs if name not in simulated and experiment.selection.wants(name)]
+    return check_idle_truths(
+        experiment, scenario, [name for name in simulated if name not in used | outputs.keys()], without_truth
+    )
 
 
 def _datasets_code(

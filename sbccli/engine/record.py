@@ -37,7 +37,7 @@ class ArmRecord:
     quantities: list[str]
     """The cells scored in the first simulation; where sizes are random, later ones may have others."""
     log_lik_source: str
-    """`simulator`, `model` or `none`."""
+    """`simulator`, `model`, `target` or `none`."""
     log_lik_note: str
     density_check: str
     """`agrees`, `close`, `differs` or `skipped`."""

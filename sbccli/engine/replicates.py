@@ -108,7 +108,9 @@ class ReplicateSource:
         usable = frozenset(name for name in axes if axes[name] is not None or before[name] == example[name].shape)
         if not usable:
             raise NoDensityError("the fit reports nothing that the simulator reads")
-        density = self.simulator.log_likelihood(FitView(frozenset(replicated), usable, view.parameters & usable))
+        density = self.simulator.log_likelihood(
+            FitView(frozenset(replicated), usable, view.parameters & usable, view.unread)
+        )
         halved = {name: axis for name, axis in axes.items() if axis is not None}
         return FromSimulator(
             _OfBothParts(density, {name: self.data.values[name] for name in replicated}, halved),

@@ -122,7 +122,9 @@ class _Loader:
         self.in_effect |= {where.key for where in data.places.values() if where.file == "--set"}
         self.in_effect |= set(_keys_from_options(document))
         where = document.at("arms", name) if keys.arms else document.at("fit")
-        return Arm(name, where, model, fit, data, own_data, None if fit.python else _refit_model(keys, references))
+        refit_model = None if fit.python else _refit_model(keys, references)
+        unused_data = dict.fromkeys(keys.unused_data, document.at("unused_data"))
+        return Arm(name, where, model, fit, data, own_data, refit_model, keys.allow_mismatch, unused_data)
 
     def data(self, references: References) -> Data:
         document, data = references.document, Data()

@@ -240,6 +240,12 @@ class ExperimentFile(Section):
         description="Summaries of the data; the simulations below and above the median of each are also tested apart",
     )
     flat_prior: Names = Field(default=[], description="Unbounded parameters with a flat prior and a fixed truth")
+    allow_mismatch: bool = Field(
+        default=False, description="The model is meant to differ from the simulator, so only the ranks decide"
+    )
+    unused_data: Names = Field(
+        default=[], description="Simulated data of which the fit is meant to skip some or all, such as padding"
+    )
     fit: FitSection = Field(default_factory=FitSection)
     arms: dict[str, dict[str, Any] | None] = Field(
         default={}, description="Ways to fit the same datasets: overrides of `model`, `data` and the keys of `fit`"

@@ -113,6 +113,8 @@ class Arm:
     """The names that the arm sets or deletes."""
     refit_model: StanSource | None
     """For the pooled data, if `model` will not do."""
+    allow_mismatch: bool
+    unused_data: dict[str, Location]
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,8 @@ from sbccli.expressions.syntax import NAME
 
 MOST_SCENARIOS, MOST_ARMS = 1000, 100
 LONGEST_LABEL = 24
-SCENARIO_KEYS = ("data", "model", "simulator", "fit", "pool", "design")
-ARM_KEYS = ("model", "data", "pool", "fit")
+SCENARIO_KEYS = ("data", "model", "simulator", "fit", "pool", "design", "allow_mismatch", "unused_data")
+ARM_KEYS = ("model", "data", "pool", "fit", "allow_mismatch", "unused_data")
 
 Change = Callable[[Document], Document]
 

@@ -6,7 +6,17 @@ from numpy.random import Generator
 from sbccli.errors import Location
 from sbccli.expressions.batch import check_size, sizes, with_axes
 from sbccli.expressions.expression import Scope, blamed_on, check_deterministic, evaluate
-from sbccli.expressions.laws import FAMILIES, DomainError, Law, Mixture, Plain, PointMass, Shape, Truncated
+from sbccli.expressions.laws import (
+    FAMILIES,
+    DomainError,
+    Law,
+    Mixture,
+    Plain,
+    PointMass,
+    Shape,
+    Truncated,
+    log_density_without,
+)
 from sbccli.expressions.syntax import Call, ExpressionError, Index, Name, Node, Number, Slice, names_in, parse, walk
 from sbccli.values import Array, describe_shape
 
@@ -47,11 +57,12 @@ class Entry:
             layout = self._layout(scope, value.shape[1:], ())
             return np.broadcast_to(with_axes(value, len(layout)), (len(value), *layout))
 
-    def log_density(self, value: Array, scope: Scope) -> Array:
-        """The total for each draw."""
+    def log_density(self, value: Array, scope: Scope, left_out: Array | None = None) -> Array:
+        """The total for each draw. `left_out` marks cells to integrate out."""
         with blamed_on(self.where):
             try:
-                terms = _law(self.tree, scope).log_density(value)
+                law = _law(self.tree, scope)
+                terms = law.log_density(value) if left_out is None else log_density_without(law, value, left_out)
             except np.linalg.LinAlgError as error:
                 raise DomainError(str(error)) from None
             return terms.sum(axis=tuple(range(1, terms.ndim)))

@@ -67,6 +67,8 @@ class Family:
     outcome_shape: Callable[..., tuple[int, ...]] = lambda *arguments: ()
     condition: Domain | None = None
     """A rule that ties the arguments together; its `contains` gets all of them, stacked."""
+    marginal: Callable[..., Any] | None = None
+    """(kept, outcome, *arguments): the log density of those elements of a vector that the mask `kept` picks."""
 
     @property
     def is_discrete(self) -> bool:

@@ -178,3 +178,16 @@ class Mixture:
         # Where there is a point mass, a density beside it counts for nothing.
         density = np.where(totals[True] > -np.inf, totals[True], totals[False])
         return np.where(np.isnan(density), -np.inf, density)
+
+
+def log_density_without(law: Law, value: Array, left_out: Array) -> Array:
+    """One term for each outcome, with the cells that are `left_out` integrated out; NaN where that has no formula."""
+    outcome_axes = tuple(range(-len(law.outcome_shape), 0))
+    terms = np.where(left_out.any(axis=outcome_axes), np.nan, law.log_density(value))
+    if isinstance(law, Plain) and law.family.marginal:
+        arguments = law.arguments(value.ndim - 2)
+        for pattern in np.unique(left_out.reshape(-1, left_out.shape[-1]), axis=0):
+            if pattern.any() and not pattern.all():
+                marginal = law.family.marginal(~pattern, value, *arguments)
+                terms = np.where((left_out == pattern).all(axis=-1), marginal, terms)
+    return np.where(left_out.all(axis=outcome_axes), 0.0, terms)

@@ -59,9 +59,18 @@ def _squared_distance(y: Array, mu: Array, factor: Array) -> Array:
     return (solve(factor, residual[..., None]) ** 2).sum(axis=(-1, -2))
 
 
+def _marginal(density: Callable[..., Array], to_factor: ToFactor) -> Callable[..., Array]:
+    """`density` takes the outcome, any other arguments, the location and a Cholesky factor."""
+
+    def of_kept(kept: Array, y: Array, *arguments: Array) -> Array:
+        *others, mu, given = arguments
+        return density(y[..., kept], *others, mu[..., kept], cholesky(_outer(to_factor(given)[..., kept, :])))
+
+    return of_kept
+
+
 def _multi_normal(matrix: dict[str, Domain], to_factor: ToFactor) -> Family:
-    def log_density(y: Array, mu: Array, given: Array) -> Array:
-        factor = to_factor(given)
+    def log_density(y: Array, mu: Array, factor: Array) -> Array:
         log_scale = _log_diagonal(factor).sum(axis=-1) + y.shape[-1] / 2 * math.log(2 * math.pi)
         return -0.5 * _squared_distance(y, mu, factor) - log_scale
 
@@ -69,7 +78,8 @@ def _multi_normal(matrix: dict[str, Domain], to_factor: ToFactor) -> Family:
         {"mu": VECTOR, **matrix},
         VECTOR,
         lambda rng, size, mu, given: mu + _correlated_noise(rng, size, to_factor(given)),
-        log_density,
+        lambda y, mu, given: log_density(y, mu, to_factor(given)),
+        marginal=_marginal(log_density, to_factor),
         outcome_shape=_vector_length,
     )
 
@@ -78,8 +88,8 @@ def _multi_student_t(matrix: dict[str, Domain], to_factor: ToFactor) -> Family:
     def draw(rng: Generator, size: Size, nu: Array, mu: Array, given: Array) -> Array:
         return mu + _correlated_noise(rng, size, to_factor(given)) * sqrt(nu / rng.chisquare(nu, size))[..., None]
 
-    def log_density(y: Array, nu: Array, mu: Array, given: Array) -> Array:
-        factor, k = to_factor(given), y.shape[-1]
+    def log_density(y: Array, nu: Array, mu: Array, factor: Array) -> Array:
+        k = y.shape[-1]
         constant = gammaln((nu + k) / 2) - gammaln(nu / 2) - k / 2 * log(nu * np.pi)
         kernel = (nu + k) / 2 * np.log1p(_squared_distance(y, mu, factor) / nu)
         return constant - _log_diagonal(factor).sum(axis=-1) - kernel
@@ -88,7 +98,8 @@ def _multi_student_t(matrix: dict[str, Domain], to_factor: ToFactor) -> Family:
         {"nu": POSITIVE, "mu": VECTOR, **matrix},
         VECTOR,
         draw,
-        log_density,
+        lambda y, nu, mu, given: log_density(y, nu, mu, to_factor(given)),
+        marginal=_marginal(log_density, to_factor),
         outcome_shape=lambda nu, mu, given: _vector_length(mu, given),
     )
 

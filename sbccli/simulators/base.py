@@ -1,15 +1,17 @@
 """What every simulator does."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
+import numpy as np
 from numpy.random import Generator
 
 from sbccli.values import Array, Values
 
 Density = Callable[[Values, Values], Array]
 """(the simulated values that the fit receives, draws with the draw as first axis) -> a log density for each draw."""
+ALL_CELLS = np.array(True)
 
 
 class NoDensityError(Exception):
@@ -29,6 +31,12 @@ class FitView:
     reported: frozenset[str]
     parameters: frozenset[str]
     """Those of `reported` that the fit samples instead of computing."""
+    unread: dict[str, Array] = field(default_factory=dict)
+    """For data that the fit does not condition on, which cells: a mask, or `ALL_CELLS`."""
+
+    @property
+    def wholly_unread(self) -> set[str]:
+        return {name for name, mask in self.unread.items() if mask.all()}
 
 
 class Simulator(Protocol):

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -84,9 +85,12 @@ class PythonSimulator:
     def log_likelihood(self, view: FitView) -> Density:
         if not callable(getattr(load_module(self.file), "log_lik", None)):
             raise NoDensityError(f"{self.file.path.name} defines no `log_lik(params, data)`")
-        return self._log_lik
+        if in_part := view.unread.keys() - view.wholly_unread:
+            raise NoDensityError(f"`log_lik` may count the cells of {listing(sorted(in_part))} that the fit skips")
+        return partial(self._log_lik, view.wholly_unread)
 
-    def _log_lik(self, received: Values, draws: Values) -> Array:
+    def _log_lik(self, withheld: Collection[str], received: Values, draws: Values) -> Array:
+        received = {name: value for name, value in received.items() if name not in withheld}
         function = load_module(self.file).log_lik
         totals = np.empty(len(next(iter(draws.values()))))
         for row in range(len(totals)):

@@ -1,6 +1,7 @@
 """A simulator written in Stan, after whatever the YAML `covariates` and `prior` draw."""
 
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.random import Generator
 
 from sbccli.errors import SimulationError, suggest
 from sbccli.experiment.data import Data
+from sbccli.experiment.spec import SimulatorSpec
 from sbccli.simulators.base import Density, FitView, NoDensityError
 from sbccli.simulators.yaml_simulator import YamlSimulator
 from sbccli.stan.process import TimeLimitError, stan_reasons
@@ -78,13 +80,7 @@ class ModelReplicates(StanSimulator):
     replicates: dict[str, str]
 
     def __post_init__(self) -> None:
-        generated = self.program.interface.generated
-        for name in self.replicates.values():
-            if name not in generated:
-                raise self.first_half.spec.where.error(
-                    f"{self.program.name} has no `{name}` in its generated quantities",
-                    suggest(name, generated, "draw it there, or write a `likelihood` instead"),
-                )
+        check_replicates_exist(self.first_half.spec, self.program.name, self.program.interface.generated)
 
     def likelihood(self, rng: Generator, params: Values) -> Values:
         declared = {name: self.program.interface.generated[name] for name in self.replicates.values()}
@@ -93,3 +89,12 @@ class ModelReplicates(StanSimulator):
 
     def log_likelihood(self, view: FitView) -> Density:
         raise NoDensityError("the replicates are the model's own")
+
+
+def check_replicates_exist(spec: SimulatorSpec, model: str, generated: Collection[str]) -> None:
+    for name in spec.replicate.values():
+        if name not in generated:
+            raise spec.where.error(
+                f"{model} has no `{name}` in its generated quantities",
+                suggest(name, generated, "draw it there, or write a `likelihood` instead"),
+            )

@@ -89,6 +89,10 @@ class YamlSimulator:
 
     def _density(self, targets: Sequence[Entry], view: FitView) -> Density:
         """Decide, entry by entry, whether to take it from the data, read it from the draws or recompute it."""
+        targets = [entry for entry in targets if entry.name not in view.wholly_unread]
+        if not targets:
+            raise NoDensityError("all that the simulator draws is listed under `unused_data`")
+        self._require_independence_of(view.unread, (view.received - view.wholly_unread) | view.parameters)
         actions: dict[str, str] = {}
         inputs: dict[str, set[str]] = {}
         hidden_source: dict[str, str] = {}
@@ -124,13 +128,23 @@ class YamlSimulator:
         steps = tuple(
             (entry, actions[entry.name], entry.name in scored) for entry in self.entries if entry.name in needed
         )
-        return _EntryDensity(self.data, steps)
+        return _EntryDensity(self.data, steps, view.unread)
+
+    def _require_independence_of(self, unread: Collection[str], seen: Collection[str]) -> None:
+        """Unread cells drop out of the density only if nothing else tells of them, as a censoring indicator does."""
+        sources = {name: name for name in unread}
+        for entry in self.entries:
+            if source := next((sources[name] for name in entry.names if name in sources), None):
+                if entry.name in seen:
+                    raise NoDensityError(f"`{entry.name}` depends on `{source}`, which is listed under `unused_data`")
+                sources.setdefault(entry.name, source)
 
 
 @dataclass(frozen=True)
 class _EntryDensity:
     data: Values
     steps: tuple[tuple[Entry, str, bool], ...]
+    unread: dict[str, Array]
 
     def __call__(self, received: Values, draws: Values) -> Array:
         count = len(next(iter(draws.values())))
@@ -161,7 +175,7 @@ class _EntryDensity:
             else:
                 value = received[entry.name][None] if action == "take" else draws[entry.name][rows]
             if is_scored:
-                total = total + entry.log_density(value, scope)
+                total = total + entry.log_density(value, scope, self.unread.get(entry.name))
             scope[entry.name] = value
         return total
 

@@ -67,6 +67,10 @@ def replicates(declared: Mapping[str, Declared]) -> dict[str, str]:
     }
 
 
+def is_replicate_name(name: str) -> bool:
+    return bool(re.fullmatch(".+" + _REPLICATE, name))
+
+
 def split_at_commas(text: str) -> Iterator[str]:
     start = 0
     for part in _blanked(text).split(",") if text else ():

@@ -18,9 +18,9 @@ from sbccli.experiment.files import SourceFile
 from sbccli.experiment.spec import StanSource
 from sbccli.stan.declarations import Declared
 from sbccli.stan.journal import Journal
-from sbccli.stan.output import Output, read_output
+from sbccli.stan.output import Output, first_draw, read_output
 from sbccli.stan.process import LOCATION, failure_message, run_process, stan_reasons
-from sbccli.values import Value, Values, as_value
+from sbccli.values import Array, Value, Values, as_value, cell_columns, leaves_of_draws
 
 Declaration = Mapping[str, Any]
 """As `stanc --info` gives it: `type` (a name, or a list of declarations for a tuple) and `dimensions`."""
@@ -198,14 +198,38 @@ class Session:
 
     def generate(self, parameters: Mapping[str, Value] | None = None) -> tuple[Values, str]:
         """Everything that the program reports at these parameters, or at random ones, and what it printed."""
-        interface = self.program.interface
-        init = 2 if parameters is None else as_declared(parameters, interface.parameters)
+        output, console = self._at(parameters)
+        return output.first_row(self.program.interface.outputs), console
+
+    def _at(self, parameters: Mapping[str, Value] | None) -> tuple[Output, str]:
+        init = 2 if parameters is None else as_declared(parameters, self.program.interface.parameters)
         method = ["method=sample", "num_samples=1", "num_warmup=0", "algorithm=fixed_param", "adapt", "engaged=0"]
-        output, console = self.run(method, rows=1, init=init)
-        return output.first_row(interface.outputs), console
+        return self.run(method, rows=1, init=init)
 
     def log_density(self, parameters: Mapping[str, Value]) -> float:
         """Up to a constant, and without the Jacobian of the constraints."""
-        point = self.write("point.json", as_declared(parameters, self.program.interface.parameters))
-        output, _ = self.run(["method=log_prob", f"constrained_params={point}", "jacobian=0"], rows=1)
-        return float(output.numbers(1)[0, 0])
+        return float(self.log_density_and_gradient(parameters)[0])
+
+    def log_density_and_gradient(self, parameters: Mapping[str, Value]) -> Array:
+        return self._log_prob(self.write("point.json", as_declared(parameters, self.program.interface.parameters)), 1)[
+            0
+        ]
+
+    def log_densities(self, draws: Values) -> Array:
+        """`log_density` at each draw. CmdStan takes several points only as a table like its own output."""
+        layout, _ = self._at({name: first_draw(value) for name, value in draws.items()})
+        names = layout.header.decode().split(",")
+        table = np.zeros((len(next(iter(draws.values()))), len(names)))
+        parameters = self.program.interface.parameters
+        for name, columns in layout.shaped(np.arange(len(names), dtype=float)[None], parameters).items():
+            values = leaves_of_draws(name, draws[name])
+            for leaf, at in leaves_of_draws(name, columns).items():
+                table[:, cell_columns(at)[0].astype(int)] = cell_columns(values[leaf])
+        kept = layout.columns_of(parameters)
+        header = ",".join(names[column] for column in kept)
+        np.savetxt(self.folder / "points.csv", table[:, kept], "%.17g", ",", header=header, comments="")
+        return self._log_prob("points.csv", len(table))[:, 0]
+
+    def _log_prob(self, file: str, rows: int) -> Array:
+        output, _ = self.run(["method=log_prob", f"constrained_params={file}", "jacobian=0"], rows=rows)
+        return output.numbers(output.header.count(b",") + 1)

@@ -1,5 +1,6 @@
 """What the checks of Stan arms and Python arms have in common."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,11 +9,11 @@ from sbccli.engine.checks.quantities import Catalogue
 from sbccli.engine.joint_log_lik import FromSimulator
 from sbccli.engine.record import ArmRecord
 from sbccli.engine.simulation import Job, Source
-from sbccli.errors import InputError, SimulationError, suggest
+from sbccli.errors import InputError, SimulationError, listing, suggest
 from sbccli.experiment.data import Data
 from sbccli.experiment.file_reads import FileRead
 from sbccli.experiment.selection import JOINT_LOG_LIK
-from sbccli.experiment.spec import Experiment
+from sbccli.experiment.spec import Arm, Experiment
 from sbccli.simulators.base import FitView, NoDensityError
 from sbccli.values import Values, after_truth
 
@@ -29,6 +30,14 @@ class CheckedArm:
     """Its code and settings, for the fingerprint."""
     versions: dict[str, str] = field(default_factory=dict)
     files_read: list[FileRead] = field(default_factory=list)
+
+
+def check_unused_data(arm: Arm, outcomes: Collection[str]) -> None:
+    for name, where in arm.unused_data.items():
+        if name not in outcomes:
+            raise where.error(
+                f"`{name}` is not among the simulated data", suggest(name, outcomes, f"choose from {listing(outcomes)}")
+            )
 
 
 def simulators_log_lik(
@@ -50,7 +59,11 @@ def simulators_log_lik(
                 raise InputError(str(error)) from None
         return log_lik, "the simulator's density"
     except NoDensityError as error:
-        if error.unknown is not None and error.unknown not in simulated and experiment.selection.wants(JOINT_LOG_LIK):
+        if (
+            error.unknown is not None
+            and error.unknown not in [*simulated, *view.unread]
+            and experiment.selection.wants(JOINT_LOG_LIK)
+        ):
             raise experiment.places["simulator"].error(
                 f"`log_lik` reads `{error.unknown}`, which is defined nowhere",
                 suggest(error.unknown, [*simulated, *data.values]),

@@ -11,11 +11,15 @@ from sbccli.engine.replicates import Replicate, ReplicateSource
 from sbccli.engine.seeds import stream
 from sbccli.errors import InputError, SimulationError, listing, most_alike, suggest
 from sbccli.experiment.spec import PoolSpec, Scenario
+from sbccli.simulators.base import FitView, NoDensityError, Simulator
+from sbccli.simulators.python_simulator import PythonSimulator
+from sbccli.simulators.yaml_simulator import YamlSimulator
 from sbccli.stan.declarations import replicates
 from sbccli.stan.program import Program
 from sbccli.values import Values, describe_shape, is_plain, leaves, same_value, same_values
 
 REPLICATES, MOST_TRIES = 3, 12
+POINTS, NEGLIGIBLE = 20, 1e-3
 NOT_AN_UPDATE = "the pooled posterior is not an update of the observed one"
 
 
@@ -155,6 +159,43 @@ def check_pool_grows(pool: Pool, replicate: Replicate) -> None:
         raise pool.spec.where.error(
             f"{NOT_AN_UPDATE}: the pooled data hold no more than one of their parts", "keep all of both"
         )
+
+
+def check_likelihood_adds_up(source: ReplicateSource, replicate: Replicate) -> list[str]:
+    """A fitter sees stacked rows as one dataset, whose likelihood must be the sum of its parts'. Returns warnings."""
+    spec, observed = source.pool.spec, source.data.values
+    if spec.python or spec.renamed or spec.groups or spec.fresh:
+        return []
+    draws = {name: value[:POINTS] for name, value in source.first_block.items()}
+    view = FitView(frozenset(replicate.data), frozenset(draws), frozenset(draws))
+
+    def simulator_for(values: Values) -> Simulator:
+        data = replace(source.data, values=values)
+        if isinstance(source.simulator, YamlSimulator):
+            return YamlSimulator(source.simulator.spec, data)
+        if isinstance(source.simulator, PythonSimulator):
+            return replace(source.simulator, data=data)
+        raise NoDensityError("a Stan simulator has no density")
+
+    try:
+        whole, first, second = (
+            simulator_for(values).log_likelihood(view)({name: values[name] for name in view.received}, draws)
+            for values in (observed | source.pool(replicate.data), observed, observed | replicate.data)
+        )
+        truth = truth_in(source.first_block, 1)
+        usual, with_other_data = (
+            replace(source, simulator=simulator_for(values)).replicate(stream(0, "check"), truth).data
+            for values in (observed, observed | {name: observed[name] + 1 for name in replicate.data})
+        )
+    except (NoDensityError, InputError):
+        return []
+    if not np.isfinite([whole, first, second]).all() or np.ptp(whole - first - second) <= NEGLIGIBLE:
+        return []
+    problem = "the simulator's likelihood of the stacked data is not the sum of those of its two parts"
+    fix = "if rows depend on each other, as in a series, pass the replicate to the fitter under `pool.as`"
+    if not same_values(usual, with_other_data):
+        return [f"{problem}, so the pool is right only if the replicate continues the observed data; {fix}"]
+    raise spec.where.error(f"{NOT_AN_UPDATE}: {problem}", fix)
 
 
 def unstacked(pool: Pool) -> list[str]:

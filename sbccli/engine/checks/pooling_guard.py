@@ -4,16 +4,23 @@ So log p(θ | pooled) - log p(θ | observed) - log p(replicate | θ) must not de
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sbccli.engine.base_fits import truth_in
-from sbccli.engine.checks.densities import RELATIVE_TOLERANCE, Comparison
+from sbccli.engine.checks.densities import (
+    NEGLIGIBLE_WITH_SOLVER,
+    RELATIVE_TOLERANCE,
+    Comparison,
+    negligible,
+    only_close,
+)
 from sbccli.engine.checks.model import Bench, SlowProbeError
 from sbccli.engine.checks.pool import NOT_AN_UPDATE, check_pool_grows
+from sbccli.engine.checks.unread import unread_masks
 from sbccli.engine.datasets import Dataset
 from sbccli.engine.replicates import Replicate, ReplicateSource
 from sbccli.errors import InputError
@@ -22,9 +29,6 @@ from sbccli.stan.program import Session, StanError
 from sbccli.values import Array, Values
 
 POINTS = 20
-# Stan's density takes gradients along and `log_lik` does not, so a solver takes other steps for each. An error of this
-# size moves a posterior's probabilities by about 0.005 at most.
-SOLVER_TOLERANCE = 0.02
 CAUSES = (
     "a model does this if it standardises its data or takes a prior from them (pass those numbers as fixed data "
     "instead), or if its rows are not independent (pool with a second `model`)"
@@ -41,13 +45,14 @@ class PoolingGuard:
     """Of this model's parameters, given the observed data."""
     axes: dict[str, int]
     """Of its fresh parameters."""
+    unused_data: Collection[str]
 
     @property
     def points(self) -> list[Values]:
         count = min(POINTS, len(next(iter(self.draws.values()))))
         return [truth_in(self.draws, row + 1) for row in range(count)]
 
-    def check(self, log_lik: str) -> tuple[str, Comparison]:
+    def check(self, log_lik: str, unread_cells: Callable[[], str]) -> tuple[str, Comparison]:
         """The state of the premise, and how the simulator's likelihood compares with the model's."""
         # Any values will do for new effects, so each point borrows those of the next.
         points = self.points
@@ -62,51 +67,87 @@ class PoolingGuard:
         alone = [replicate.data for replicate in self.replicates]
         if np.isfinite(observed).any() and (pooled == -math.inf).all():
             raise self._broken(f"{self.after.program.name} holds the observed posterior impossible on the pooled data")
-        has_log_lik = log_lik in self.before.program.interface.outputs and not self.axes
-        if has_log_lik:
+        ours, why_not = self._simulators_likelihood()
+        comparison = Comparison("skipped", why_not) if ours is None else self._compare(pooled, observed, ours)
+        if log_lik in self.before.program.interface.outputs and not self.axes and not self.unused_data:
             likelihood = self._terms(
                 self.before, alone, points, lambda at, point: np.sum(at.generate(point)[0].get(log_lik, 0))
             )
             if spread := self._spread(pooled, -observed, -likelihood):
-                raise self._broken(
-                    f"log p(θ | pooled) - log p(θ | observed) - log p(replicate | θ) varies with θ, by {spread:.3g}",
-                    f"; or `{log_lik}` may not be its whole log-likelihood (then mend or rename it)",
+                evidence = (
+                    f"log p(θ | pooled) - log p(θ | observed) - log p(replicate | θ) varies with θ, by {spread:.3g}"
                 )
-            has_log_lik = spread is not None
-        if not has_log_lik:
-            check_pool_grows(self.source.pool, self.replicates[0])
-            if self.after.program.digest == self.before.program.digest:
-                self._check_additive(pooled, self._terms(self.before, alone, new, Session.log_density))
-        return "verified" if has_log_lik else "unverified", self._compare_likelihoods(pooled, observed)
+                if unread := unread_cells():
+                    raise self._broken(evidence, instead=unread)
+                raise self._broken(
+                    evidence, f"; or `{log_lik}` may not be its whole log-likelihood (then mend or rename it)"
+                )
+            if spread is not None:
+                return "verified", comparison
+        if comparison.result in ("agrees", "close"):
+            return "verified", comparison
+        check_pool_grows(self.source.pool, self.replicates[0])
+        if self.after.program.digest == self.before.program.digest:
+            self._check_additive(pooled, observed, new, both)
+        elif ours is not None and comparison.result == "differs":
+            differences = self._terms(self.before, alone, points, Session.log_density) - ours
+            if self._spread(differences[1:], -differences[:1], least=negligible(self.before.program.interface)) == 0:
+                raise self._broken(
+                    "it does not add the likelihood of the replicate, on which the simulator and "
+                    f"{self.before.program.name} agree",
+                    instead="make it the same model, with the replicate's statements added",
+                )
+        return "unverified", comparison
 
-    def _check_additive(self, pooled: Array, alone: Array) -> None:
-        """Even without a log-likelihood: log p(θ | pooled) - log p(θ | replicate) is the same for all replicates."""
+    def _check_additive(self, pooled: Array, observed: Array, new: list[Values], both: list[Values]) -> None:
+        """Even without a log-likelihood: what one part adds to the other must not depend on that other."""
+        pool, (first, *others) = self.source.pool, [replicate.data for replicate in self.replicates]
+        alone = self._terms(self.before, [first, *others], new, Session.log_density)
         if spread := self._spread(pooled[1:], -alone[1:], -pooled[:1], alone[:1]):
             raise self._broken(
                 f"what the observed data add to log p(θ | replicate) depends on the replicate, by {spread:.3g}",
-                "; with `fresh`, see that group labels are not reused" * bool(self.axes),
+                "; with `fresh`, see that group labels are not reused" if self.axes else "",
             )
-
-    def _compare_likelihoods(self, pooled: Array, observed: Array) -> Comparison:
-        name, points = self.before.program.name, self.points
-        draws = {key: value[: len(points)] for key, value in self.draws.items()}
-        received = frozenset(self.replicates[0].data.keys() & self.before.program.interface.inputs)
-        view = FitView(received, frozenset(draws), frozenset(draws))
+        # Replicates of a series may all start alike. Then only another first part shows the seam.
+        other_pool = replace(pool, data=replace(pool.data, values=pool.data.values | first))
         try:
-            density = self.source.simulator.log_likelihood(view)
+            swapped = self._terms(
+                self.after, [first | other_pool(other) for other in others], both, Session.log_density
+            )
+        except InputError:
+            return
+        first_alone = self._terms(self.before, [first], self.points, Session.log_density)
+        if spread := self._spread(pooled[1:], -observed, -swapped, first_alone):
+            raise self._broken(f"what a replicate adds depends on the data that it is appended to, by {spread:.3g}")
+
+    def _simulators_likelihood(self) -> tuple[Array | None, str]:
+        """Of each replicate at each point, or why there is none."""
+        draws = {key: value[: len(self.points)] for key, value in self.draws.items()}
+        received = frozenset(self.replicates[0].data.keys() & self.before.program.interface.inputs)
+        view, rows = FitView(received, frozenset(draws), frozenset(draws)), []
+        try:
+            self.source.simulator.log_likelihood(view)
             if self.axes:
                 raise NoDensityError("the replicate has fresh effects")
-            ours = np.array(
-                [density({key: replicate.data[key] for key in received}, draws) for replicate in self.replicates]
-            )
+            for replicate in self.replicates:
+                unread = unread_masks(self.before, Dataset(self.points[0] | replicate.data), self.unused_data)
+                density = self.source.simulator.log_likelihood(replace(view, unread=unread))
+                rows.append(density({key: replicate.data[key] for key in received}, draws))
         except (NoDensityError, InputError) as error:
-            return Comparison("skipped", str(error))
+            return None, str(error)
+        return np.array(rows), ""
+
+    def _compare(self, pooled: Array, observed: Array, ours: Array) -> Comparison:
+        name = self.before.program.name
         spread = self._spread(pooled, -observed, -ours)
         if spread is None:
             return Comparison("skipped", f"{name} cannot be evaluated at its own draws")
-        if spread:
+        if spread > negligible(self.after.program.interface):
             return Comparison("differs", f"the simulator's likelihood of a replicate is not what {name} adds for it")
-        return Comparison("agrees", f"the simulator and {name} have the same likelihood at {len(points)} draws")
+        if spread:
+            return only_close(name)
+        note = f"the simulator and {name} have the same likelihood at {len(self.points)} draws"
+        return Comparison("agrees", note, likelihoods_agree=True)
 
     def _terms(
         self,
@@ -129,18 +170,21 @@ class PoolingGuard:
                         table[row, column] = -math.inf
         return table
 
-    def _broken(self, evidence: str, more_causes: str = "") -> InputError:
-        more_causes += "; or its solver's tolerances may be too loose" * self.after.program.interface.has_solver
+    def _broken(self, evidence: str, more_causes: str = "", instead: str = "") -> InputError:
+        if self.after.program.interface.has_solver:
+            more_causes += "; or its solver's tolerances may be too loose"
         return self.source.pool.spec.where.error(
-            f"{NOT_AN_UPDATE} in {self.after.program.name}: {evidence}", CAUSES + more_causes
+            f"{NOT_AN_UPDATE} in {self.after.program.name}: {evidence}", instead or CAUSES + more_causes
         )
 
-    def _spread(self, *terms: Array) -> float | None:
+    def _spread(self, *terms: Array, least: float = 0.0) -> float | None:
         """The largest range of the terms' sum within a row: 0 if it is only rounding, and None if there is none."""
         with np.errstate(invalid="ignore"):
             stacked = np.array(np.broadcast_arrays(*terms))
             total = stacked.sum(axis=0)
-        ranges, least = [], SOLVER_TOLERANCE * self.after.program.interface.has_solver
+        ranges = []
+        if self.after.program.interface.has_solver:
+            least = NEGLIGIBLE_WITH_SOLVER
         for row, usable in enumerate(np.isfinite(total)):
             if usable.sum() > 1:
                 tolerance = RELATIVE_TOLERANCE * max(1.0, np.abs(stacked[:, row, usable]).max())

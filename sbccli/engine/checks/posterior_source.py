@@ -7,9 +7,10 @@ from sbccli.engine.base_fits import truth_in
 from sbccli.engine.checks.fitted_point import at_posterior_mean
 from sbccli.engine.checks.groups import check_fresh_labels, check_labels, fresh_axes
 from sbccli.engine.checks.model import Bench
-from sbccli.engine.checks.pool import check_pool_names, check_pool_uses_both, trial_replicates
+from sbccli.engine.checks.pool import check_pool_uses_both, trial_replicates
+from sbccli.engine.checks.posterior_names import check_no_entry_is_a_parameter
 from sbccli.engine.checks.prior_source import CheckedSource, simulator_fingerprints
-from sbccli.engine.checks.probes import Probes, check_function
+from sbccli.engine.checks.probes import Probes, only_repeats, varies_with_rng
 from sbccli.engine.checks.suppliers import Supplier, suppliers
 from sbccli.engine.checks.workshop import Workshop
 from sbccli.engine.codec import encode
@@ -17,7 +18,7 @@ from sbccli.engine.fingerprints import FIT_REVISION, posterior_datasets
 from sbccli.engine.pooling import Pool
 from sbccli.engine.replicates import AtTruth, ReplicateSource
 from sbccli.engine.simulation import Outcome
-from sbccli.errors import listing, suggest
+from sbccli.errors import listing
 from sbccli.experiment.spec import Experiment, PoolSpec, Scenario
 from sbccli.simulators.at_truth import EntriesAtTruth, with_supplied
 from sbccli.simulators.base import Simulator
@@ -30,7 +31,6 @@ from sbccli.values import variable_of
 
 def posterior_sources(shop: Workshop, scenario: Scenario, pool: PoolSpec) -> dict[str, CheckedSource]:
     """By arm."""
-    check_pool_names(pool, scenario)
     supplied = suppliers(shop, scenario)
     distinct = {supplier.name: supplier for supplier in supplied.values()}
     sources = {name: _source(shop, scenario, pool, supplier) for name, supplier in distinct.items()}
@@ -60,7 +60,8 @@ def _source(shop: Workshop, scenario: Scenario, spec: PoolSpec, supplier: Suppli
     )
     if scenario.simulator.python:
         calls = [partial(source.simulate, truth=truth_in(supplier.first_block, sim)) for sim in (1, 2, 3)]
-        check_function("likelihood", calls, scenario.simulator.where, must_vary=True)
+        if not varies_with_rng("likelihood", calls, scenario.simulator.where):
+            raise only_repeats(scenario.simulator.where)
     replicates = trial_replicates(source, scenario)
     for replicate in replicates:
         check_labels(source.pool, replicate)
@@ -110,13 +111,9 @@ def _likelihood_half(
     # A transformed parameter is stale once anything that it may depend on is drawn anew.
     offered = set(supplier.parameters if pool.fresh or spec.covariates else supplier.first_block)
     if spec.python:
-        python = PythonSimulator(spec.python, data).requiring("likelihood", *["fresh"] * bool(pool.fresh))
+        python = PythonSimulator(spec.python, data)
         return python, partial(python.at_truth, offered=frozenset(offered), fresh=pool.fresh), None
-    for entry in (*spec.covariates, *spec.likelihood):
-        if entry.name in supplier.parameters:
-            raise entry.where.error(
-                f"`{entry.name}` is a parameter, so its truth comes from the posterior", "move it to `prior`"
-            )
+    check_no_entry_is_a_parameter(spec, supplier.parameters)
     program = None
     if spec.replicate:
         if arm.model is None:
@@ -133,11 +130,6 @@ def _likelihood_half(
     needed |= set(program.interface.parameters | program.interface.inputs) if program else set()
     read = needed | {name for entry in spec.prior for name in entry.names}
     entries = YamlSimulator(with_supplied(spec, offered & read if spec.stan else offered), data)
-    for name in set(pool.fresh) - {entry.name for entry in spec.prior}:
-        raise pool.where.error(
-            f"`fresh` has `{name}`, but `simulator.prior` does not say how to draw it",
-            suggest(name, [entry.name for entry in spec.prior], f"add it there, as in `{name}[J]: normal(0, 1)`"),
-        )
     at_truth = EntriesAtTruth(entries, supplier.first_block, needed, pool.fresh, pool.where)
     check_fresh_labels(spec, pool, at_truth.renewed)
     if program is None:

@@ -27,6 +27,8 @@ class CheckedSource:
     first_base_fit: Outcome | None = None
     replicates: Sequence[Replicate] = ()
     supplier: Supplier | None = None
+    varying_in_prior: set[str] | None = None
+    """Of a Python simulator whose `likelihood` draws nothing."""
 
 
 def prior_source(shop: Workshop, scenario: Scenario) -> CheckedSource:
@@ -38,13 +40,13 @@ def prior_source(shop: Workshop, scenario: Scenario) -> CheckedSource:
         prior_simulator(shop, scenario, "prior", "likelihood"),
         experiment.accept,
     )
-    if scenario.simulator.python:
-        check_use_of_rng(source, scenario.simulator.where)
+    script = scenario.simulator.python
+    varying = check_use_of_rng(source, script, scenario.simulator.where) if script else None
     fingerprints, probes = simulator_fingerprints(shop, scenario), Probes(source)
     if experiment.accept is None:
         # Faults of the simulator show in a moment, and compiling takes a while.
         probes.first(1)
-    return CheckedSource(probes, *fingerprints)
+    return CheckedSource(probes, *fingerprints, varying_in_prior=varying)
 
 
 def prior_simulator(shop: Workshop, scenario: Scenario, *functions: str) -> Simulator:

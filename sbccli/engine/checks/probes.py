@@ -1,7 +1,8 @@
 """Trying the simulator out."""
 
+import ast
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 
 from numpy.random import Generator
@@ -10,10 +11,12 @@ from sbccli.engine.datasets import Dataset, DatasetSource
 from sbccli.engine.seeds import stream
 from sbccli.engine.simulation import Source
 from sbccli.errors import InputError, Location, SimulationError
+from sbccli.experiment.files import SourceFile
 from sbccli.values import Values, same_value
 
 MOST_FAILURES = 3
 TRIES_TO_DIFFER = 30
+SEEDING = ("seed", "default_rng", "RandomState", "Random", "PRNGKey", "PCG64", "random_state")
 
 
 class Probes:
@@ -54,22 +57,55 @@ def halves(source: DatasetSource) -> Iterator[tuple[Values, Values]]:
                 raise InputError(str(failures[0])) from None
 
 
-def check_use_of_rng(source: DatasetSource, where: Location) -> None:
-    """Python code can draw from generators that the run does not control."""
+def check_use_of_rng(source: DatasetSource, script: SourceFile, where: Location) -> set[str] | None:
+    """Python code can draw from generators that the run does not control.
+
+    A `prior` may draw the data too, and leave `likelihood` to hand them on. Then this returns what varies in it.
+    """
     samples = [params for params, _ in itertools.islice(halves(source), 3)]
-    check_function("prior", [source.simulator.prior], where, must_vary=False)
+    varies_with_rng("prior", [source.simulator.prior], where, tries=3)
     calls = [partial(source.simulator.likelihood, params=params) for params in samples]
-    check_function("likelihood", calls, where, must_vary=True)
+    if varies_with_rng("likelihood", calls, where):
+        return None
+    if _sets_a_seed(script, "likelihood"):
+        raise only_repeats(where)
+    first, *others = (params for params, _ in halves(source))
+    return {name for name in first for other in others if not same_value(first[name], other.get(name, ()))}
 
 
-def check_function(
-    name: str, calls: Sequence[Callable[[Generator], Values]], where: Location, *, must_vary: bool
-) -> None:
+def check_data_have_noise(varying: set[str] | None, seen_by_fit: Collection[str], where: Location) -> None:
+    """`varying` is what `check_use_of_rng` returned."""
+    if varying is not None and varying <= set(seen_by_fit):
+        raise only_repeats(where)
+
+
+def only_repeats(where: Location) -> InputError:
+    return where.error(
+        "`likelihood` only repeats: it returns the same values whatever `rng` it gets",
+        "draw from `rng`, and set no seed of your own",
+    )
+
+
+def _sets_a_seed(script: SourceFile, function: str) -> bool:
+    """Whether that function gives a literal or a named constant as a seed."""
+    bodies = [node for node in ast.parse(script.content).body if getattr(node, "name", None) == function]
+    seeds = []
+    for call in (node for body in bodies for node in ast.walk(body) if isinstance(node, ast.Call)):
+        if ast.unparse(call.func).endswith(SEEDING):
+            seeds += call.args
+        seeds += [keyword.value for keyword in call.keywords if keyword.arg in SEEDING]
+    return any(isinstance(seed, ast.Constant) or (isinstance(seed, ast.Name) and seed.id.isupper()) for seed in seeds)
+
+
+def varies_with_rng(
+    name: str, calls: Sequence[Callable[[Generator], Values]], where: Location, tries: int = TRIES_TO_DIFFER
+) -> bool:
+    """Refuses a function that varies with anything else."""
     firsts: dict[int, Values] = {}
-    varies = not must_vary
-    for number in range(TRIES_TO_DIFFER * len(calls)):
+    varies = False
+    for number in range(tries * len(calls)):
         if varies and number >= 3:
-            return
+            break
         which = number % len(calls)
         try:
             once, twice = (calls[which](stream(number, "repeat")) for _ in range(2))
@@ -81,11 +117,7 @@ def check_function(
                 "draw everything from `rng`, not from `np.random` or `random`; pass `random_state=rng` to SciPy",
             )
         varies = varies or bool(_differing(firsts.setdefault(which, once), once))
-    if not varies:
-        raise where.error(
-            f"`{name}` only repeats: it returns the same values whatever `rng` it gets",
-            "draw from `rng`, and set no seed of your own",
-        )
+    return varies
 
 
 def _differing(first: Values, second: Values) -> str | None:

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from sbccli.engine.checks.arm import CheckedArm, simulators_log_lik
+from sbccli.engine.checks.arm import CheckedArm, check_unused_data, simulators_log_lik
 from sbccli.engine.checks.groups import groups_premise
 from sbccli.engine.checks.model import fixed_truths
-from sbccli.engine.checks.pool import check_pool_grows, check_pool_uses_both, unstacked
+from sbccli.engine.checks.pool import check_likelihood_adds_up, check_pool_grows, check_pool_uses_both, unstacked
 from sbccli.engine.checks.premises import check_accept, refuse_fixed_truths, require_fixed
 from sbccli.engine.checks.prior_source import CheckedSource
 from sbccli.engine.checks.probes import Probes, halves
@@ -23,7 +23,7 @@ from sbccli.errors import listing, suggest
 from sbccli.experiment.spec import Arm, Experiment, PythonFunction, Scenario, SimulatorSpec
 from sbccli.fitters.base import joint_draws
 from sbccli.fitters.python_fitter import PythonFitter, outline
-from sbccli.simulators.base import FitView
+from sbccli.simulators.base import ALL_CELLS, FitView
 from sbccli.stats.pit import is_constant
 from sbccli.stats.predictives import Predictive, Rank
 from sbccli.values import Value, Values, describe_shape, is_plain
@@ -36,10 +36,12 @@ def check_python_arm(shop: Workshop, scenario: Scenario, arm: Arm, checked: Chec
     if isinstance(source, ReplicateSource):
         given = outcomes = list(source.pool(checked.replicates[0].data))
         hidden = {*given, *source.parameters, *source.recomputed}
+        check_unused_data(arm, checked.replicates[0].simulated)
     else:
         params, observations = next(halves(source))
         given, outcomes = _handed(spec, arm, function, params, observations), list(observations)
         hidden = set(params | observations)
+        check_unused_data(arm, observations)
     # Fixed data must not stand in for a truth, or for what is hidden.
     fixed = [name for name in arm.data.values if name not in hidden]
     fitter = PythonFitter(function, arm.fit.draws, arm.fit.timeout, labels)
@@ -58,6 +60,7 @@ def check_python_arm(shop: Workshop, scenario: Scenario, arm: Arm, checked: Chec
     elif isinstance(source, ReplicateSource):
         check_pool_uses_both(source.pool, checked.replicates[0], trial.reads, trial.reads)
         check_pool_grows(source.pool, checked.replicates[0])
+        warnings += check_likelihood_adds_up(source, checked.replicates[0])
         if left := [name for name in left if name in trial.reads]:
             warnings.append(
                 f"{function} reads {listing(left)}, which is as long as what is stacked, but is left unstacked"
@@ -74,9 +77,15 @@ def check_python_arm(shop: Workshop, scenario: Scenario, arm: Arm, checked: Chec
             f"{function} both reads and returns `{name}`, so it is not scored" for name in given if name in returned
         ]
         received = frozenset(given) - _unseen(spec, trial.reads)
-        check_accept(experiment, source.data, params, observations, received)
+        check_accept(experiment, source.data, params, observations, received - arm.unused_data.keys())
         premises = {"flat_prior": "unverified"} if experiment.flat_prior else {}
-    check_splits(experiment, probes, received)
+        drawn_data = {entry.name for entry in spec.likelihood if entry.is_random} & received
+        if trial.reads & drawn_data and (unread := sorted(drawn_data - trial.reads - arm.unused_data.keys())):
+            warnings.append(
+                f"{function} does not read the simulated {listing(unread)}. If that is meant, as for held-out rows, "
+                f"add `unused_data: [{', '.join(unread)}]`"
+            )
+    check_splits(experiment, probes, received - arm.unused_data.keys())
     readings, records, catalogues, matched, continuous = {}, [], [], set(), set[str]()
     for part, posterior in trial.fit.posteriors.items():
         posterior = {name: value for name, value in posterior.items() if name not in (*fixed, *given)}
@@ -88,7 +97,8 @@ def check_python_arm(shop: Workshop, scenario: Scenario, arm: Arm, checked: Chec
             )
             continuous |= {name for name in truths if _is_continuous(posterior[name])} - set(experiment.flat_prior)
         formulas = {name: value.kind for name, value in posterior.items() if isinstance(value, Predictive)}
-        view = FitView(received, frozenset(truths.keys() & joint_draws(posterior, 1, 0).keys()), frozenset())
+        jointly = frozenset(truths.keys() & joint_draws(posterior, 1, 0).keys())
+        view = FitView(received, jointly, frozenset(), dict.fromkeys(arm.unused_data, ALL_CELLS))
         log_lik, note = simulators_log_lik(experiment, source, view, simulated, arm.data)
         if not log_lik and formulas.keys() - view.reported:
             note = f"{function} gives {listing(formulas)} as predictives, not as joint draws"
@@ -132,6 +142,8 @@ def check_python_arm(shop: Workshop, scenario: Scenario, arm: Arm, checked: Chec
         continuous=frozenset(continuous),
     )
     identity = [python_code(function, trial.modules), trial.versions, arm.fit.draws, kept]
+    if arm.unused_data:
+        identity.append(sorted(arm.unused_data))
     return CheckedArm(job, records, catalogues, trial.reads, identity, trial.versions, trial.files_read)
 
 

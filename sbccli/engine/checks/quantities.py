@@ -12,7 +12,7 @@ from sbccli.experiment.selection import JOINT_LOG_LIK, unmatched
 from sbccli.experiment.spec import Experiment
 from sbccli.expressions.expression import batch_of_one
 from sbccli.simulators.base import FitView
-from sbccli.values import Values, cells_of, leaves, variable_of
+from sbccli.values import Value, Values, cells_of, has_nan, leaves, variable_of
 
 TRUTHS_DERIVED = 10
 
@@ -53,6 +53,11 @@ def catalogue(
             raise experiment.derived[name].where.error(
                 "it is not a number (NaN) at any simulated truth", "keep it defined for the values that occur"
             )
+    for name in (name for name in truths if _is_all_nan(truths[name]) and experiment.selection.wants(name)):
+        if all(_is_all_nan(dataset.values.get(name, truths[name])) for dataset in probes.first(TRUTHS_DERIVED)):
+            raise experiment.places["simulator"].error(
+                f"the truth of `{name}` is never a number (NaN)", "keep it defined for the values that occur"
+            )
     truths = truths | derived
     return Catalogue(
         all_cells(truths) + ([JOINT_LOG_LIK] if log_lik[0] else []),
@@ -61,6 +66,10 @@ def catalogue(
         faults,
         log_lik[1],
     )
+
+
+def _is_all_nan(value: Value) -> bool:
+    return has_nan(value) and all(np.isnan(leaf).all() for _, leaf in leaves("", value))
 
 
 def _derived_truths(

@@ -1,9 +1,12 @@
-"""Do the simulator's data reach the model? A misspelt name can let fixed data stand in for them unnoticed."""
+"""Do the simulator's names reach the model? A misspelt one lets fixed data stand in, or leaves a quantity untested."""
+
+from collections.abc import Collection
 
 import numpy as np
 
-from sbccli.errors import listing, most_alike
-from sbccli.experiment.spec import Arm, Scenario
+from sbccli.errors import intended, listing, most_alike
+from sbccli.experiment.spec import Arm, Experiment, Scenario
+from sbccli.stan.declarations import is_replicate_name
 from sbccli.stan.program import Program
 from sbccli.values import Values, is_plain
 
@@ -43,4 +46,37 @@ def check_wiring(scenario: Scenario, arm: Arm, program: Program, params: Values,
         # What Python or Stan code reads is not known, so only the likeness of the names speaks.
         if close:
             warnings.append(f"{problem}; is one name misspelt?")
+    return warnings
+
+
+def check_idle_truths(
+    experiment: Experiment, scenario: Scenario, idle: Collection[str], outputs_without_truth: Collection[str]
+) -> list[str]:
+    """`idle` are the simulator's names that no arm receives or reports. Returns warnings."""
+    spec = scenario.simulator
+    entries = {entry.name: entry for entry in spec.entries}
+    read = {name for entry in spec.entries for name in entry.names}
+    read |= {name for expression in experiment.expressions for name in expression.names}
+    lacking = [name for name in outputs_without_truth if name != experiment.log_lik and not is_replicate_name(name)]
+    warnings = []
+    for name in idle:
+        if name.startswith("_") or name in read or not lacking:
+            continue
+        # What Python or Stan code reads is not known, so only the likeness of the names speaks.
+        is_surely_idle = name in entries and not spec.stan
+        if is_surely_idle and (output := intended(name, lacking)):
+            raise entries[name].where.error(
+                f"nothing uses `{name}`, while the model's `{output}` has no truth and would not be tested",
+                f"rename it to `{output}`; if it is meant to be unused, call it `_{name}`",
+            )
+        if output := most_alike(name, lacking):
+            warnings.append(
+                f"the model has no `{name}`, and the simulator no `{output}`, so neither is tested. "
+                "If they are one quantity, give them one name"
+            )
+        elif is_surely_idle:
+            warnings.append(
+                f"nothing uses the simulator's `{name}`, so it is not tested; the model's {listing(lacking, 4)} has "
+                f"no truth. If it is meant to be unused, call it `_{name}`"
+            )
     return warnings

@@ -1,0 +1,98 @@
+"""Posterior mode's other checks need a fit to the observed data, which can take hours. Names can be checked first."""
+
+from collections.abc import Collection
+
+from sbccli.engine.checks.pool import check_pool_names
+from sbccli.engine.checks.workshop import Workshop
+from sbccli.errors import listing, suggest, suggest_key
+from sbccli.experiment.selection import JOINT_LOG_LIK, unmatched
+from sbccli.experiment.spec import Experiment, PoolSpec, Scenario, SimulatorSpec
+from sbccli.simulators.at_truth import with_supplied
+from sbccli.simulators.python_simulator import PythonSimulator
+from sbccli.simulators.stan_simulator import check_replicates_exist
+from sbccli.simulators.yaml_simulator import YamlSimulator
+from sbccli.values import variable_of
+
+
+def check_posterior_names(shop: Workshop) -> None:
+    experiment, known = shop.experiment, set[str]()
+    for scenario in experiment.scenarios:
+        assert scenario.pool
+        _check_simulator(scenario, scenario.pool)
+        known |= _check_against_models(shop, scenario)
+    # Only its fit tells which names a Python fitter has.
+    if not any(arm.fit.python for scenario in experiment.scenarios for arm in scenario.arms):
+        _check_what_is_scored(experiment, known)
+
+
+def check_no_entry_is_a_parameter(spec: SimulatorSpec, parameters: Collection[str]) -> None:
+    for entry in (*spec.covariates, *spec.likelihood):
+        if entry.name in parameters:
+            raise entry.where.error(
+                f"`{entry.name}` is a parameter, so its truth comes from the posterior", "move it to `prior`"
+            )
+
+
+def _check_simulator(scenario: Scenario, pool: PoolSpec) -> None:
+    spec = scenario.simulator
+    check_pool_names(pool, scenario)
+    if spec.python:
+        PythonSimulator(spec.python, scenario.data).requiring(
+            *(["likelihood", "fresh"] if pool.fresh else ["likelihood"])
+        )
+        return
+    priors = [entry.name for entry in spec.prior]
+    for name in pool.fresh:
+        if name not in priors:
+            raise pool.where.error(
+                f"`fresh` has `{name}`, but `simulator.prior` does not say how to draw it",
+                suggest(name, priors, f"add it there, as in `{name}[J]: normal(0, 1)`"),
+            )
+
+
+def _check_against_models(shop: Workshop, scenario: Scenario) -> set[str]:
+    """Returns the names that the scenario's data, entries and Stan programs define."""
+    experiment, spec = shop.experiment, scenario.simulator
+    arms = [arm.name for arm in scenario.arms]
+    if not any(arm.fit.python for arm in scenario.arms):
+        for key, name in (("baseline", experiment.baseline), ("truth_from", experiment.truth_from)):
+            if name is not None and name not in arms:
+                raise experiment.places[key].error(
+                    f"there is no arm `{name}`", suggest_key(name, arms, f"choose from {listing(arms)}")
+                )
+    for arm in scenario.arms:
+        if arm.model is None or arm.fit.python:
+            continue
+        model, refit = (shop.describe(source).interface for source in (arm.model, arm.refit_model or arm.model))
+        if experiment.log_lik != "log_lik" and experiment.log_lik not in refit.outputs:
+            raise experiment.places["log_lik"].error(
+                f"{(arm.refit_model or arm.model).file.path.name} reports no `{experiment.log_lik}`",
+                suggest(experiment.log_lik, refit.outputs),
+            )
+        if experiment.truth_from in (None, arm.name):
+            check_no_entry_is_a_parameter(spec, model.parameters)
+            check_replicates_exist(spec, arm.model.file.path.name, model.generated)
+            YamlSimulator(with_supplied(spec, model.parameters | model.transformed), scenario.data)
+    interfaces = [shop.describe(source).interface for source in scenario.stan_sources]
+    return {
+        *(name for data in scenario.every_data for name in data.values | data.others),
+        *(entry.name for entry in spec.entries),
+        *(name for interface in interfaces for name in interface.inputs | interface.outputs),
+        *(scenario.pool.renamed if scenario.pool else ()),
+    }
+
+
+def _check_what_is_scored(experiment: Experiment, known: set[str]) -> None:
+    known = known | experiment.derived.keys()
+    for expression in experiment.expressions:
+        for name in expression.names:
+            if name not in known:
+                raise expression.where.error(f"`{name}` is not defined", suggest(name, known))
+    selection, candidates = experiment.selection, [*known, JOINT_LOG_LIK]
+    for key, patterns in (("quantities", selection.quantities or ()), ("exclude", selection.exclude)):
+        for pattern in patterns:
+            # Which cells a variable has shows only later.
+            if "*" not in pattern and unmatched([variable_of(pattern)], candidates):
+                raise experiment.places[key].error(
+                    f"`{pattern}` matches nothing", suggest(variable_of(pattern), candidates)
+                )

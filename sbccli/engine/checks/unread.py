@@ -1,0 +1,167 @@
+"""Simulated cells that a model never reads, such as padding or held-out rows.
+
+They are found by changing one cell at a time: the log density and its gradient stay the same to the last bit.
+"""
+
+import time
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from sbccli.engine.checks.model import Bench, SlowProbeError
+from sbccli.engine.datasets import Dataset
+from sbccli.errors import listing
+from sbccli.simulators.base import NoDensityError
+from sbccli.stan.program import Session, StanError
+from sbccli.values import Array, Values, cells_of, is_plain
+
+NUDGE = 1e-3
+# Each cell costs one run of the model, of about 5 ms.
+MOST_CELLS_MASKED, MOST_CELLS_SAMPLED, SECONDS_TO_SAMPLE = 1000, 24, 5.0
+CELLS_AT_EACH_END = 4
+
+
+class CellProbe:
+    """The model on one dataset, at one point."""
+
+    def __init__(self, bench: Bench, dataset: Dataset) -> None:
+        """Raises StanError."""
+        self.bench, self.values = bench, dataset.values
+        with bench.session(dataset) as session:
+            has_truth = bench.program.interface.parameters.keys() <= self.values.keys()
+            self.point = self.values if has_truth else self.values | session.generate()[0]
+            self.usual = session.log_density_and_gradient(self.point)
+        if not np.isfinite(self.usual[0]):
+            raise StanError("the log density is not finite")
+
+    def ignores(self, name: str, cells: Array) -> bool:
+        """Whether a small change to these cells changes nothing. At a bound, only one direction is open."""
+        for direction in (1, -1):
+            if (is_same := self._is_same_with(name, self._nudged(name, cells, direction))) is not None:
+                return is_same
+        return False
+
+    def ignores_all(self, name: str) -> bool:
+        return self.ignores(name, np.ones(self.values[name].shape, dtype=bool))
+
+    def ignores_large_changes(self, name: str, cells: Array) -> bool:
+        """A model that rounds or censors a cell ignores only small changes."""
+        value = self.values[name]
+        reach = 1 + value.max() - value.min()
+        far = [value.min(), value.max(), value.min() - reach, value.max() + reach]
+        return all(self._is_same_with(name, np.where(cells, other, value)) is not False for other in far)
+
+    def unread(self, name: str, positions: Sequence[int], deadline: float = np.inf) -> Array:
+        """A mask of those among these cells that are not read."""
+        mask = np.zeros(self.values[name].shape, dtype=bool)
+        if self.ignores_all(name):
+            return ~mask
+        for position in positions:
+            if time.monotonic() < deadline:
+                mask.flat[position] = self.ignores(name, np.arange(mask.size).reshape(mask.shape) == position)
+        return mask
+
+    def changes_output(self, variable: str, name: str, cells: Array) -> bool:
+        try:
+            totals = []
+            for value in (self.values[name], self._nudged(name, cells, 1)):
+                with self.bench.session(Dataset(self.values | {name: value})) as session:
+                    totals.append(_total(session, self.point, variable))
+        except StanError:
+            return False
+        return bool(totals[0] != totals[1])
+
+    def _nudged(self, name: str, cells: Array, direction: int) -> Array:
+        value = self.values[name]
+        is_integer = self.bench.program.interface.inputs[name]["type"] == "int"
+        step = 1 if is_integer else NUDGE * np.where(value == 0, 1, np.abs(value))
+        return np.where(cells, value + direction * step, value)
+
+    def _is_same_with(self, name: str, value: Array) -> bool | None:
+        """None if the model refuses that value."""
+        try:
+            with self.bench.session(Dataset(self.values | {name: value})) as session:
+                return np.array_equal(session.log_density_and_gradient(self.point), self.usual, equal_nan=True)
+        except SlowProbeError:
+            raise
+        except StanError:
+            return None
+
+
+def _total(session: Session, point: Values, variable: str) -> float:
+    return float(np.nansum(session.generate(point)[0].get(variable, 0.0)))
+
+
+def numeric_inputs(bench: Bench, dataset: Dataset, names: Collection[str]) -> list[str]:
+    values, inputs = dataset.values, bench.program.interface.dimensions
+    return [
+        name for name in inputs if name in names and name in values and is_plain(values[name]) and values[name].size
+    ]
+
+
+def unread_masks(bench: Bench, dataset: Dataset, names: Collection[str]) -> dict[str, Array]:
+    """Every unread cell of these variables. Raises NoDensityError if the densities cannot be compared without them."""
+    masks = {}
+    try:
+        for name in numeric_inputs(bench, dataset, names):
+            probe, size = CellProbe(bench, dataset), dataset.values[name].size
+            if size > MOST_CELLS_MASKED and not probe.ignores_all(name):
+                raise NoDensityError(
+                    f"`{name}` is under `unused_data`, and has over {MOST_CELLS_MASKED:,} cells to try"
+                )
+            if (mask := probe.unread(name, range(size))).any():
+                if not probe.ignores_large_changes(name, mask):
+                    raise NoDensityError(f"{bench.program.name} reads only roughly where some cells of `{name}` lie")
+                masks[name] = mask
+    except StanError as error:
+        raise NoDensityError(f"the unread cells cannot be found: {error}") from None
+    return masks
+
+
+def wholly_unread(bench: Bench, dataset: Dataset, names: Collection[str]) -> set[str]:
+    """Those of which the model reads nothing, or which it does not even declare."""
+    found = set(names) - bench.program.interface.inputs.keys()
+    with suppress(StanError):
+        for name in numeric_inputs(bench, dataset, names):
+            probe = CellProbe(bench, dataset)
+            if probe.ignores_all(name) and probe.ignores_large_changes(name, np.array(True)):
+                found.add(name)
+    return found
+
+
+def describe_unread(
+    bench: Bench, datasets: Sequence[Dataset], names: Collection[str], log_lik: str, *, thoroughly: bool
+) -> str:
+    """What a sample of the cells shows, or nothing if all of those are read."""
+    deadline, model = time.monotonic() + SECONDS_TO_SAMPLE, bench.program.name
+    for dataset in datasets:
+        with suppress(StanError):
+            probe, masks = CellProbe(bench, dataset), {}
+            for name in numeric_inputs(bench, dataset, names):
+                positions = _sampled(dataset.values[name].size, MOST_CELLS_MASKED if thoroughly else MOST_CELLS_SAMPLED)
+                if (mask := probe.unread(name, positions, deadline)).any():
+                    masks[name] = mask
+            if masks:
+                cells = [cell for name, mask in masks.items() for cell in _cell_names(name, mask)]
+                is_counted = log_lik in bench.program.interface.outputs and any(
+                    probe.changes_output(log_lik, name, mask) for name, mask in masks.items()
+                )
+                counted = f", though its `{log_lik}` counts them" if is_counted else ""
+                return (
+                    f"the density of {model} does not depend on the simulated {listing(cells, 5)}{counted}. If that is "
+                    f"meant, as for padding or held-out rows, add `unused_data: [{', '.join(masks)}]`"
+                )
+    return ""
+
+
+def _sampled(size: int, most: int) -> list[int]:
+    """Both ends come first, since a loop's bounds go wrong there."""
+    ends = [at for offset in range(min(size, CELLS_AT_EACH_END)) for at in (size - 1 - offset, offset)]
+    return list(dict.fromkeys([*ends, *np.random.default_rng(0).permutation(size).tolist()]))[:most]
+
+
+def _cell_names(name: str, mask: Array) -> list[str]:
+    return (
+        [name] if mask.all() else [cell for cell, unread in zip(cells_of(name, mask), mask.flat, strict=True) if unread]
+    )
