@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sbccli.stats.predictives import Discrete, Mixture, Normal, Rank
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Discrete", "Mixture", "Normal", "Rank"]
 
 

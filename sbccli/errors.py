@@ -97,7 +97,7 @@ def _is_misspelling(name: str, other: str) -> bool:
 
 def _is_one_keystroke_apart(word: str, other: str) -> bool:
     shorter, longer = sorted((word, other), key=len)
-    if word.isdigit() or len(shorter) < 2 or len(longer) - len(shorter) > 1:
+    if word.isdigit() or len(longer) < 2 or len(longer) - len(shorter) > 1:
         return False
     at = next((at for at, letter in enumerate(shorter) if letter != longer[at]), len(shorter))
     if len(shorter) == len(longer):
@@ -117,10 +117,10 @@ def listing(names: Iterable[str], most: int = 8) -> str:
 
 
 def printable(text: str) -> str:
-    """Without terminal colours, and with other control characters and lone surrogates spelt out as escapes."""
+    """Without terminal colours, and with `?` for other control characters and lone surrogates."""
     if text.isprintable():
         return text
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], _COLOUR.sub("", text).replace("\r\n", "\n"))
+    return _UNPRINTABLE.sub("?", _COLOUR.sub("", text).replace("\r\n", "\n"))
 
 
 def explain_os_error(error: OSError) -> ToolchainError:

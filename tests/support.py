@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -17,6 +18,7 @@ from sbccli.experiment.load import load_experiment
 ROOT = Path(__file__).parents[1]
 CASES = ROOT / "tests" / "cases"
 MODELS = ROOT / "tests" / "models"
+FAULTS = ROOT / "tests" / "faults"
 REFERENCE = json.loads((ROOT / "tests" / "reference_values.json").read_text())
 COMMAND = [sys.executable, "-m", "sbccli"]
 
@@ -96,6 +98,10 @@ class Project:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(textwrap.dedent(text).lstrip("\n"))
         return path
+
+    def copy(self, source):
+        """For a test that edits these files."""
+        return shutil.copytree(source, self.folder / source.name)
 
     def start(self, *arguments, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True} | options

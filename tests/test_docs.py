@@ -67,7 +67,7 @@ def test_the_guide_from_its_bug_to_its_fix(project):
     for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL):
         for command in block.splitlines():
             run = project.sbc(*command.split()[1:])
-            assert run.code == command.startswith("sbc run"), run.text
+            assert run.code == command.startswith(("sbc check", "sbc run")), run.text
             said += run.text
         # What `sbc init` has left to fill in.
         project.write("counts.yaml", first_block("docs/guide.md", "yaml"))

@@ -46,7 +46,6 @@ class Row:
     crps: float = NAN
     crps_se: float = NAN
     diagnosis: str = ""
-    n_nan: int = 0
     results: ArmResults = field(kw_only=True, repr=False)
     among: Array | None = field(default=None, kw_only=True, repr=False)
     gammas: tuple[float, float] = field(default=(NAN, NAN), kw_only=True)
@@ -119,7 +118,6 @@ def _describe(
 ) -> Row:
     series = results.series(cell, among)
     row = Row(results.scenario, results.arm.name, cell, subset, len(series.pit), results=results, among=among)
-    row.n_nan = int(series.has_nan.sum())
     if series.is_tied.all():
         return row
     raw, folded = np.sort(series.pit), np.sort(fold(series.pit))

@@ -31,7 +31,7 @@ def diagnose(quantity: str, series: Series) -> str:
     if not apart:
         return _fault(quantity, series, is_rejected=True)
     in_rest = _fault(quantity, rest, is_rejected=False) if len(rest.pit) >= FEWEST_TO_DESCRIBE else ""
-    return "; ".join([*apart, f"otherwise {in_rest}"] if in_rest else apart)
+    return f"{in_rest}; apart from that, it {' and '.join(apart)}" if in_rest else "; ".join(apart)
 
 
 def _outliers(z: Array) -> Array:

@@ -174,7 +174,7 @@ class Health:
         if self.dropped + self.barely_mixed <= MOST_UNUSABLE * self.total:
             return found
         if self.failed:
-            found.append(f"{len(self.failed)} of {self.total} fits failed. Mend the cause of the first error below.")
+            found.append(f"{len(self.failed)} of {self.total} fits failed. Mend the cause of the first error.")
         if self.timed_out:
             found.append(f"{len(self.timed_out)} of {self.total} fits timed out. Raise `fit.timeout` and run again.")
         if self.barely_mixed:

@@ -77,11 +77,11 @@ def prepare(experiment: Experiment, say: Say, only: Sequence[Scenario] = ()) -> 
             raise ToolchainError(f"a Stan program crashed in the checks: {error}") from None
     if not only:
         check_selection(experiment, planner.catalogues)
-        check_no_shadowed_data(experiment, planner.reads)
         planner.complain(
             unread_scenario_data(experiment, planner.reads),
             [arm for scenario in experiment.scenarios for arm in scenario.arms],
         )
+        check_no_shadowed_data(experiment, planner.reads)
     _check_baseline(experiment, scenarios)
     arms = [arm for scenario in scenarios for arm in scenario.arms]
     if experiment.may_be_wrong and not any(arm.quantities for arm in arms):

@@ -7,6 +7,7 @@ from sbccli.engine.record import ArmRecord
 from sbccli.errors import Location, listing
 from sbccli.experiment.selection import JOINT_LOG_LIK
 from sbccli.experiment.spec import PYTHON
+from sbccli.experiment.table_layout import NUMBER, standard
 from sbccli.report.draws_file import DrawsFile, cell_name
 
 # What Stan, R's posterior, ArviZ and spreadsheets add to a table of draws.
@@ -31,7 +32,13 @@ def _other_variables(draws: DrawsFile, arm: ArmRecord) -> str:
     scored = [_variable(cell) for cell in arm.quantities if cell != JOINT_LOG_LIK]
     known = arm.outputs or list(dict.fromkeys([*scored, *(arm.supports or {}), *arm.without_truth]))
     names = dict.fromkeys(_variable(cell_name(column)) for column in draws.columns)
-    unknown = [name for name in names if name not in known and not _BOOKKEEPING.fullmatch(name)]
+    (first_draw,) = draws.rows(draws.draw_lines[:1])
+    labels = {
+        cell_name(column)
+        for column, cell in zip(draws.columns, first_draw, strict=True)
+        if not NUMBER.fullmatch(standard(cell.strip(), True))
+    }
+    unknown = [name for name in names if name not in (*known, *labels) and not _BOOKKEEPING.fullmatch(name)]
     missing = [name for name in known if name in scored and name not in names]
     if not arm.outputs:
         # Only part of the model's variables are known, and a table may hold only part of them.

@@ -49,7 +49,7 @@ def read_draws(paths: Sequence[Path]) -> list[DrawsFile]:
     return files
 
 
-def apply(widening: Widening, files: Sequence[DrawsFile], folder: Path | None, *, same_model: bool) -> Applied:
+def apply(widening: Widening, files: Sequence[DrawsFile], folder: Path | None, *, same_model: bool = False) -> Applied:
     first, rule = files[0], widening.options.rule
     scenario, arm = _arm(widening, first)
     factors, cells = factors_of(widening.factors, scenario, arm.name), [cell_name(name) for name in first.columns]

@@ -51,7 +51,12 @@ class PythonSimulator:
         return self._draw("prior", rng, data_for_python(self.data))
 
     def likelihood(self, rng: Generator, params: Values) -> Values:
-        drawn = self._draw("likelihood", rng, for_python(params), self._data_with(params))
+        try:
+            drawn = self._draw("likelihood", rng, for_python(params), self._data_with(params))
+        except SimulationError as error:
+            if undefined := [name for name, value in params.items() if has_nan(value)]:
+                raise SimulationError(f"{error}, where the truth `{undefined[0]}` is not a number") from None
+            raise
         for name in drawn.keys() & params.keys():
             raise Location(self.file.shown).error(
                 f"`prior` and `likelihood` both return `{name}`", "return each name from one of them"

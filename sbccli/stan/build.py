@@ -79,6 +79,7 @@ def compile_program(described: Description, toolchain: Toolchain, say: Say) -> P
         declarations(described.formatted),
         tuple(explained(described.formatted)),
         _moved_lines(described, toolchain, folder),
+        reads_tuples_by_column=[int(part) for part in toolchain.version.split(".")[:2]] <= [2, 39],
     )
 
 

@@ -87,6 +87,8 @@ class Program:
     """What its sampling statements are about."""
     moved_lines: dict[str, str]
     """For each place that the executable's messages name, where that statement now is."""
+    reads_tuples_by_column: bool
+    """Up to 2.39, CmdStan lists a JSON array of tuples by rows, and the model then fills its own by columns."""
 
     @property
     def name(self) -> str:
@@ -135,6 +137,14 @@ def _as_declared(value: Value, declared: Declaration) -> Value:
     return value
 
 
+def _tuples_by_column(value: Value) -> Value:
+    if isinstance(value, tuple):
+        return tuple(map(_tuples_by_column, value))
+    if not isinstance(value, np.ndarray) or value.dtype != object:
+        return value
+    return np.fromiter(map(_tuples_by_column, value.ravel(order="F")), dtype=object).reshape(value.shape)
+
+
 @dataclass(frozen=True)
 class Session:
     """Paths are given relative to the scratch folder, because CmdStan splits them at commas.
@@ -151,6 +161,8 @@ class Session:
     journal: Journal | None = None
 
     def write(self, name: str, values: Mapping[str, Value]) -> str:
+        if self.program.reads_tuples_by_column:
+            values = {key: _tuples_by_column(value) for key, value in values.items()}
         (self.folder / name).write_bytes(as_json(values))
         return name
 

@@ -217,6 +217,8 @@ def test_plain_tables_as_people_save_them(stan, tmp_path, saved, options):
         (PLAIN.replace(",b", ""), ["--arm", "advi"], "this row has 3 cells"),
         ("a,b\n1,2\n3,4\n", ["--arm", "advi"], "none of its columns"),
         ("# method = sample\n" + PLAIN, ["--arm", "advi"], "these draws come from `nuts`"),
+        (PLAIN.replace("chain", "tau"), ["--arm", "advi"], "another model than switchboard.stan: it has `tau`"),
+        ("# model = other_model\nmu,sigma\n1,2\n3,4\n", ["--arm", "advi"], "CmdStan calls it `other`"),
         (PLAIN, ["--arm", "advi", "--to", "HERE"], "exists, and is never overwritten"),
     ],
 )

@@ -47,7 +47,7 @@ def arm(plan):
         (["fit.inv_metric=[1, 1, 1]"], "cannot use `inv_metric`"),
         (["fit={chains: 2, chain_ids: [1, 1, 2]}"], "2 different positive ids"),
         (["data.n=20"], "--set: data.n: nothing reads this.*\n.*`N`"),
-        (["derived.d=log(mu + 0.5)"], "NaN"),
+        ([f"{PRIOR}.root=log(-sigma)"], "`root` is never a number"),
         (["accept=y > 0"], "not one yes or no"),
         (["accept=mean(y)"], "not one yes or no"),
         (["accept=mean(yy) > 0"], "did you mean `y`"),
@@ -176,9 +176,9 @@ def test_a_likelihood_half_needs_every_parameter(project):
         )
 
 
-def test_check_command_fits_nothing_and_warns(project):
+def test_check_command_fits_nothing_and_fails_a_mismatch(project):
     run = project.sbc("check", CASES / "scale_for_rate.yaml")
-    assert run.code == 0 and "Warning: the simulator and scale_for_rate.stan have different densities" in run.text
+    assert run.code == 1 and "Warning: the simulator and scale_for_rate.stan have different densities" in run.text
     assert [path.name for path in project.folder.iterdir()] == ["scratch"]
 
 

@@ -128,7 +128,7 @@ def test_stan_gives_the_local_ranks_although_a_worker_is_killed(project, cluster
     run = finish(project, process)
     assert run.code == 0 and run.pit_bytes == local.pit_bytes and run.json["fits"] == local.json["fits"]
     for name in ("first", "second"):
-        assert len(list((cluster.caches / name / "models").glob("*/model_O1"))) == 1
+        assert len(list((cluster.caches / name / "models").glob("*/model"))) == 1
     wait_until(lambda: not cluster.leftovers() and not list(cluster.homes[1].scratch.glob("*/worker-*/sbc-site-*")), 10)
 
 

@@ -114,10 +114,10 @@ def test_sizes_may_be_random(project):
     assert n["alpha"] == n["joint_log_lik"] == 80 > n["beta[1]"] > n["beta[2]"] > n["beta[3]"] > 0
 
 
-def test_nan_in_a_scored_quantity_fails_the_fit_until_it_is_excluded(project):
+def test_nan_on_one_side_fails_its_quantity_until_it_is_excluded(project):
     rooted = ["--set", "simulator.prior.root=sqrt(abs(mu))"]
     run = project.run(NORMAL, *rooted)
-    assert run.code != 0 and run.json["fits"]["failed"] > 10 and "`root` is not a number (NaN)" in run.text
+    assert run.code == 1 and run.json["fits"]["ok"] == 30 and "is NaN" in run.summary.diagnosis["root"]
     again = project.run(NORMAL, *rooted, "--set", "exclude=root")
     assert again.code == 0 and "30 of 30 fits are already in the store" in again.text
 

@@ -3,6 +3,7 @@ import os
 import re
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from scipy import stats
 
 from sbccli.analysis.tables import Table
 from sbccli.report.csv_files import write_csv
-from tests.support import CASES, NORMAL, Project
+from tests.support import CASES, CONJUGATE, NORMAL, Project, conjugate
 
 HEADERS = {
     "summary": "arm quantity subset n status p_adjusted p_mean p_var p_band inside_band ks p_band_folded "
@@ -108,6 +109,31 @@ def test_a_closed_pipe_does_not_turn_a_pass_into_a_fail(project):
     process = project.start("run", project.write("e.yaml", NORMAL), "--no-plots", stdout=writer, stderr=writer)
     os.close(writer)
     assert process.wait() == 0 and (project.folder / "reports" / "e" / "summary.json").exists()
+
+
+def test_nor_does_a_closed_stdout(project):
+    path = project.write("e.yaml", CONJUGATE + f"fit: {conjugate('exact')}")
+    process = project.start(
+        "run", path, "--no-plots", stdout=None, stderr=subprocess.PIPE, preexec_fn=lambda: os.close(1)
+    )
+    assert "Traceback" not in process.communicate()[1] and process.returncode == 0
+
+
+def test_control_characters_and_lone_surrogates_stay_out_of_the_reports(project):
+    project.write(
+        "fit.py",
+        r"""
+        def fit(rng, data):
+            if data["y"][0] > 0.5:
+                raise ValueError("\x1b[31mred\x1b[0m \x00 \x07 \udc80")
+            return {"mu": rng.normal(sum(data["y"]) / 11, 11**-0.5, 100)}
+        """,
+    )
+    run = project.run(CONJUGATE + "fit: {python: 'fit.py:fit'}", "--junit", "out/junit.xml")
+    assert run.code == 3 and "red" in run.text
+    texts = [(run.folder / name).read_text() for name in ("fits.csv", "summary.json", "report.html", "junit.xml")]
+    assert not any(character in text for text in (run.text, *texts) for character in "\x1b\x00\x07")
+    assert "fits failed" in ElementTree.parse(run.folder / "junit.xml").find(".//error").text
 
 
 def test_a_terminal_gets_a_bar_and_colour(project):

@@ -38,9 +38,10 @@ def test_rounding_is_a_tie_and_a_small_scale_is_not(draws, truth, ties):
     assert pit.position(np.array(draws)[:, None], np.array([truth])).ties[0] == ties
 
 
-def test_nan_has_no_rank():
-    with pytest.raises(ValueError, match="NaN"):
-        pit.position(np.array([[1.0], [np.nan]]), np.array([0.0]))
+@pytest.mark.parametrize(("truth", "below", "ties"), [(2.0, 1, 0), (np.inf, 1, 1), (np.nan, 2, 2)])
+def test_nan_ranks_above_infinity_and_ties_with_itself(truth, below, ties):
+    place = pit.position(np.array([[1.0], [np.nan], [np.inf], [np.nan]]), np.array([truth]))
+    assert (place.below[0], place.ties[0]) == (below, ties)
 
 
 @given(arrays(float, st.integers(2, 20), elements=st.floats(-100, 100)), st.floats(-100, 100))

@@ -63,7 +63,14 @@ def check_stan_arm(shop: Workshop, scenario: Scenario, arm: Arm, checked: Checke
         check_outcomes_are_redrawn(model, scenario, checked.replicates[0])
         if not source.pool.spec.replaces:
             premises, comparison = _guards(
-                shop, scenario, arm, model, bench, source, checked.replicates, partial(unread_cells, thoroughly=True)
+                shop,
+                scenario,
+                arm,
+                model,
+                bench,
+                source,
+                checked.replicates,
+                partial(unread_cells, explains_mismatch=True),
             )
     dataset, output = example_output(bench, probes.first(DATASETS_TO_START), warnings, "the simulator")
     simulated = dataset.values
@@ -79,7 +86,7 @@ def check_stan_arm(shop: Workshop, scenario: Scenario, arm: Arm, checked: Checke
         comparison = _compare(experiment, bench, view, probes, arm.unused_data)
         premises = flat_prior_premise(experiment, program.name, comparison)
     if not (experiment.may_be_wrong or comparison.likelihoods_agree or comparison.prior_differs_in):
-        unread = unread_cells(thoroughly=comparison.result == "differs")
+        unread = unread_cells(explains_mismatch=comparison.result == "differs")
         if unread and comparison.result == "differs":
             comparison = replace(comparison, note=f"the simulator's likelihood counts more than the model's: {unread}")
         elif unread:

@@ -36,11 +36,14 @@ class CellProbe:
             raise StanError("the log density is not finite")
 
     def ignores(self, name: str, cells: Array) -> bool:
-        """Whether a small change to these cells changes nothing. At a bound, only one direction is open."""
+        """Whether a small change to these cells, in each direction that the model allows, changes nothing."""
+        is_tried = False
         for direction in (1, -1):
-            if (is_same := self._is_same_with(name, self._nudged(name, cells, direction))) is not None:
-                return is_same
-        return False
+            is_same = self._is_same_with(name, self._nudged(name, cells, direction))
+            if is_same is False:
+                return False
+            is_tried = is_tried or bool(is_same)
+        return is_tried
 
     def ignores_all(self, name: str) -> bool:
         return self.ignores(name, np.ones(self.values[name].shape, dtype=bool))
@@ -131,7 +134,7 @@ def wholly_unread(bench: Bench, dataset: Dataset, names: Collection[str]) -> set
 
 
 def describe_unread(
-    bench: Bench, datasets: Sequence[Dataset], names: Collection[str], log_lik: str, *, thoroughly: bool
+    bench: Bench, datasets: Sequence[Dataset], names: Collection[str], log_lik: str, *, explains_mismatch: bool
 ) -> str:
     """What a sample of the cells shows, or nothing if all of those are read."""
     deadline, model = time.monotonic() + SECONDS_TO_SAMPLE, bench.program.name
@@ -139,14 +142,19 @@ def describe_unread(
         with suppress(StanError):
             probe, masks = CellProbe(bench, dataset), {}
             for name in numeric_inputs(bench, dataset, names):
-                positions = _sampled(dataset.values[name].size, MOST_CELLS_MASKED if thoroughly else MOST_CELLS_SAMPLED)
+                positions = _sampled(
+                    dataset.values[name].size, MOST_CELLS_MASKED if explains_mismatch else MOST_CELLS_SAMPLED
+                )
                 if (mask := probe.unread(name, positions, deadline)).any():
                     masks[name] = mask
+            is_counted = log_lik in bench.program.interface.outputs and any(
+                probe.changes_output(log_lik, name, mask) for name, mask in masks.items()
+            )
+            if not (explains_mismatch or is_counted):
+                # Censoring or rounding a cell is a way of reading it, and here nothing reads it more closely.
+                masks = {name: mask for name, mask in masks.items() if probe.ignores_large_changes(name, mask)}
             if masks:
                 cells = [cell for name, mask in masks.items() for cell in _cell_names(name, mask)]
-                is_counted = log_lik in bench.program.interface.outputs and any(
-                    probe.changes_output(log_lik, name, mask) for name, mask in masks.items()
-                )
                 counted = f", though its `{log_lik}` counts them" if is_counted else ""
                 return (
                     f"the density of {model} does not depend on the simulated {listing(cells, 5)}{counted}. If that is "
