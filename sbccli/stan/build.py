@@ -18,7 +18,7 @@ from sbccli.experiment.spec import StanSource
 from sbccli.stan.declarations import declarations, explained
 from sbccli.stan.process import LOCATION, Finished, run_process
 from sbccli.stan.program import Interface, Program
-from sbccli.stan.toolchain import Say, Toolchain, cache_folder, locked
+from sbccli.stan.toolchain import Say, Toolchain, cache_folder, locked, version_numbers
 
 # These come last, so they beat conda's -O2 and -fPIC, and they give the same numbers on every processor. AVX would be
 # faster still, but corrupts memory: Eigen's code for it gets mixed with the SSE code in CmdStan's prebuilt main.o.
@@ -79,7 +79,7 @@ def compile_program(described: Description, toolchain: Toolchain, say: Say) -> P
         declarations(described.formatted),
         tuple(explained(described.formatted)),
         _moved_lines(described, toolchain, folder),
-        reads_tuples_by_column=[int(part) for part in toolchain.version.split(".")[:2]] <= [2, 39],
+        reads_tuples_by_column=version_numbers(toolchain.version) < (2, 40),
     )
 
 

@@ -118,12 +118,12 @@ def _candidates() -> Iterator[tuple[Path, str]]:
         yield Path(os.environ["CMDSTAN"]).expanduser().absolute(), "$CMDSTAN"
     releases = list((Path.home() / ".cmdstan").glob("cmdstan-*/"))
     if releases:
-        yield max(releases, key=lambda path: ("rc" not in path.name, _numbers(path.name))), "cmdstanpy's folder"
+        yield max(releases, key=lambda path: ("rc" not in path.name, version_numbers(path.name))), "cmdstanpy's folder"
     if os.environ.get("CONDA_PREFIX") and (path := Path(os.environ["CONDA_PREFIX"], "bin", "cmdstan")).is_dir():
         yield path, "the active conda environment"
 
 
-def _numbers(version: str) -> tuple[int, ...]:
+def version_numbers(version: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"[0-9]+", version)))
 
 
@@ -136,7 +136,7 @@ def _inspect(path: Path, origin: str) -> Toolchain | str:
     if not version:
         return "there is no CmdStan there"
     toolchain = Toolchain(path, version[1], origin)
-    if _numbers(toolchain.version) < OLDEST_VERSION:
+    if version_numbers(toolchain.version) < OLDEST_VERSION:
         return f"version {toolchain.version} is older than {'.'.join(map(str, OLDEST_VERSION))}"
     if not os.access(toolchain.stanc, os.X_OK):
         return "it has not been built"

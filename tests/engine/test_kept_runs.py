@@ -42,7 +42,7 @@ def test_an_earlier_run_can_be_inspected_and_widened_after_its_code_changed(proj
     code = (CASES / "conjugate.py").read_text()
     text = CONJUGATE + "fit: {python: 'fit.py:narrow'}"
     project.write("fit.py", code)
-    truth = project.run(text).table("pit").set_index("sim").truth[3]
+    truth = project.run(text).table("pit").set_index(["sim", "quantity"]).truth[3, "mu"]
     project.write("fit.py", code.replace("sd / 2", "sd / 4"))
     assert "fit.py was edited" in project.run(text, "--seed", 2).text
     replay = project.sbc("inspect", "out", "--run", 1, 3, "--no-plots")
