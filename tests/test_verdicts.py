@@ -92,6 +92,32 @@ def test_autocorrelated_draws_excuse_no_real_fault(project, shift, code):
     assert ("poor mixing could explain that" in run.text) == (code == 3)
 
 
+def test_interleaved_chains_are_autocorrelated_too(project):
+    code = """
+    def fit(rng, data):
+        return {"mu": np.tile(exact(rng, data, 5), 20)}
+    """
+    run = project.run(fitted_by(project, code))
+    assert run.code == 3 and "poor mixing could explain that" in run.text
+
+
+def test_truths_from_a_fine_grid_may_recur(project):
+    project.write(
+        "fit.py",
+        """
+        import numpy as np
+
+        def fit(rng, data):
+            grid = np.arange(1, 1001) / 1001
+            weights = grid ** data["y"] * (1 - grid) ** (10 - data["y"])
+            return {"p": rng.choice(grid, 100, p=weights / weights.sum())}
+        """,
+    )
+    simulator = "{prior: {_k: 'discrete_range(1, 1000)', p: _k / 1001}, likelihood: {y: 'binomial(10, p)'}}"
+    run = project.run(f"simulator: {simulator}\nfit: {{python: 'fit.py:fit'}}", *STRICT)
+    assert run.code == 0, run.text
+
+
 def test_repeated_datasets_are_refused(project):
     run = project.run(FAULTS / "repeated_datasets" / "e.yaml")
     assert run.code == 2 and "it repeats itself: simulations" in run.text

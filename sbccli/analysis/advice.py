@@ -154,10 +154,16 @@ def _next_step(assessment: Assessment, health: Health) -> str:
             "Next, check that the replicate is drawn from the model's likelihood, given every parameter. If it is, "
             "the sampler does not explore this posterior."
         )
+    failed = {row.quantity for row in assessment.tested_in(health) if row.status == "fail"}
+    if arm.method == PYTHON and failed == {JOINT_LOG_LIK}:
+        return (
+            "Only `joint_log_lik` fails, as it does when a fit skips some of the data. If that is meant, as for "
+            "held-out rows, list them under `unused_data`. Otherwise compare the fitter with the simulator."
+        )
     if arm.method == PYTHON:
         return "The fitter does not give the posterior of the simulator's prior and likelihood. Compare the two."
     if arm.method == "nuts":
-        return _SAME_DENSITY if arm.density_check in ("agrees", "close") else _COMPARE
+        return _SAME_DENSITY if arm.density_check == "agrees" else _COMPARE
     widen = " " + _WIDEN if any("too narrow" in row.diagnosis for row in assessment.tested_in(health)) else ""
     if any(
         (other.results.scenario, other.results.arm.model, other.results.arm.method)
@@ -166,6 +172,6 @@ def _next_step(assessment: Assessment, health: Health) -> str:
         for other in assessment.health
     ):
         return "The same model passes with NUTS, so the fault lies in the approximation." + widen
-    if arm.density_check in ("agrees", "close"):
+    if arm.density_check == "agrees":
         return "The simulator's density equals the model's, so the fault lies in the approximation." + widen
     return "If this model passes with `method: nuts`, the fault lies in the approximation." + widen

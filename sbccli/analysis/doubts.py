@@ -75,8 +75,10 @@ def _thinned_pits(store: Store, record: RunRecord, health: Health, cells: set[st
         for at, fit in enumerate(batch.fits):
             if not columns or not (fit.sim in short or health.is_autocorrelated):
                 continue
-            # A Python fitter reports no ESS, so it is that of the draws which were kept.
-            ess = fit.diagnostics.ess_for_rule if fit.sim in short else mixing(draws[:, at].T[:, None]).ess_for_rule
+            ess = fit.diagnostics.ess_for_rule
+            if fit.sim not in short:
+                # A Python fitter reports no ESS. That of the kept draws misses interleaved chains; the run's does not.
+                ess = min(mixing(draws[:, at].T[:, None]).ess_for_rule, results.efficiency * len(draws))
             rows = independent_rows(len(draws), ess, stream(record.seed, "thinning", scenario.name, fit.sim).random())
             place = position(draws[rows, at][:, columns], truth[at, columns])
             for column, pit in zip(columns, pit_from_position(place, len(rows), v[at, columns]), strict=True):

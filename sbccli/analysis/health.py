@@ -163,7 +163,8 @@ class Health:
         draws = self.results.arm.draws
         return (
             f"Successive draws are correlated: the {draws} that are ranked are worth about "
-            f"{draws * self.results.efficiency:.0f}. Return ten times `draws` or more; they are thinned evenly."
+            f"{draws * self.results.efficiency:.0f}. Return ten times `draws` or more, unsorted and chain after chain; "
+            "they are thinned evenly."
         )
 
     def obstacles(self) -> list[str]:

@@ -59,8 +59,9 @@ class Scorer:
     @property
     def efficiency(self) -> float:
         """ESS for each kept draw, over the simulations scored so far."""
-        total, count = np.reshape([sums for sums in (self.sticking or {}).values() if sums[1]], (-1, 2)).T
-        return efficiency(total / count, count * self.draws)
+        sums = [pair for pair in (self.sticking or {}).values() if pair[1].all()]
+        total, count = (np.array([pair[part] for pair in sums]) for part in (0, 1))
+        return efficiency(total / count, count, self.draws)
 
     def scores(self, fits: Iterable[StoredFit]) -> Iterator[Scored]:
         for batch in self.reader.batches(fits):
@@ -72,7 +73,7 @@ class Scorer:
         if self.sticking is not None and not isinstance(first.posterior, Predictive):
             found = sticking(first.posterior)
             sums = np.array([np.nansum(found, axis=0), (~np.isnan(found)).sum(axis=0)])
-            for cell, pair in zip(batch.cells[first.columns], sums.T, strict=True):
+            for cell, pair in zip(batch.cells[first.columns], sums.swapaxes(0, 1), strict=True):
                 self.sticking[cell] = self.sticking.get(cell, 0) + pair
         return np.concatenate(
             [

@@ -51,7 +51,10 @@ def calibration_in(run: "StoredRun", folder: Path, baseline: str | None) -> "Run
             "distribution that the fit updates\nFix: give the directory that `sbc run` wrote"
         )
     if record.command != "run":
-        raise _no_run(folder)
+        raise InputError(
+            f"{folder} holds no run of `sbc run` as number {run.number}, but one of `sbc {record.command}`\n"
+            f"Fix: `sbc report {shlex.quote(str(folder))} --list` shows its runs"
+        )
     if baseline is None:
         return record
     require_arms(record, "--baseline", [baseline])

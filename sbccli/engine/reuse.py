@@ -4,6 +4,7 @@ A fingerprint has all that is known before the fits. The files that Python code 
 afterwards, so a fingerprint may have several versions in a store, one for each state of those files.
 """
 
+import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -13,7 +14,7 @@ from pathlib import Path
 from sbccli.engine.fingerprints import fingerprint
 from sbccli.engine.inputs import snapshot
 from sbccli.engine.plan import Plan
-from sbccli.engine.store import MIXED, Store
+from sbccli.engine.store import MIXED, UPGRADED, Store
 from sbccli.errors import InputError, Location
 from sbccli.experiment.file_reads import OUTPUT, FileRead, UserCode, digest_of
 from sbccli.experiment.files import MEGABYTE, read_file, shown_path
@@ -28,9 +29,13 @@ def in_store(plan: Plan, store: Store) -> tuple[Plan, list[str]]:
     for job, identity in zip(plan.jobs, plan.identities, strict=True):
         datasets = job.datasets_fingerprint
         if datasets not in keys:
-            keys[datasets] = _version(store, datasets, identity.former_datasets, job.datasets_code, edited)
+            keys[datasets] = _version(
+                store, datasets, identity.former_datasets, job.datasets_code, identity.read_for_datasets, edited
+            )
             store.add_files_read(keys[datasets], identity.read_for_datasets)
-        keys[job.fingerprint] = _version(store, identity.fits.on(keys[datasets]), None, job.fits_code, edited)
+        keys[job.fingerprint] = _version(
+            store, identity.fits.on(keys[datasets]), None, job.fits_code, identity.read_for_fits, edited
+        )
         store.add_files_read(keys[job.fingerprint], identity.read_for_fits)
     jobs = tuple(
         replace(job, datasets_fingerprint=keys[job.datasets_fingerprint], fingerprint=keys[job.fingerprint])
@@ -52,14 +57,15 @@ def in_store(plan: Plan, store: Store) -> tuple[Plan, list[str]]:
     return found, list(dict.fromkeys(edited))
 
 
-def _version(store: Store, key: str, former: str | None, code: UserCode, edited: list[str]) -> str:
+def _version(
+    store: Store, key: str, former: str | None, code: UserCode, reads: list[FileRead], edited: list[str]
+) -> str:
     note = f"versions of {key}"
     versions = store.note(note)
     if versions is None:
         versions = [former if former and store.holds(former) else key]
         if store.holds(versions[0]):
-            # Format 2 did not note what was read, so any module beside the code may have been.
-            store.add_files_read(versions[0], [code.described(str(file.path), file.digest) for file in code.neighbours])
+            store.add_files_read(versions[0], _presumably_read(code, reads, store.note(UPGRADED) or math.inf))
     changed: list[Path] = []
     for version in versions:
         changed = list(_changed_files(store.files_read(version), code))
@@ -71,6 +77,14 @@ def _version(store: Store, key: str, former: str | None, code: UserCode, edited:
         versions.append(version)
     store.set_note(note, versions, commit=False)
     return version
+
+
+def _presumably_read(code: UserCode, reads: list[FileRead], last_written: float) -> Iterator[FileRead]:
+    """Format 2 did not note what was read. A file is taken to be as it was, unless it is newer than the store."""
+    for read in (*reads, *(code.described(str(file.path), file.digest) for file in code.neighbours)):
+        path = code.locate(read)
+        is_newer = read.digest != OUTPUT and path.exists() and path.stat().st_mtime > last_written
+        yield read._replace(digest=MIXED) if is_newer else read
 
 
 def _changed_files(reads: Sequence[FileRead], code: UserCode) -> Iterator[Path]:

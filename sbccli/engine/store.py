@@ -26,6 +26,9 @@ SECONDS_BETWEEN_COMMITS = 1.0
 MIXED = "mixed"
 """In place of the digest of a file that was read: it changed during a run, so no version of it gives these fits."""
 
+UPGRADED = "upgraded"
+"""The note that holds when a store of an older format was last written."""
+
 _SCHEMA = f"""
 PRAGMA page_size = 16384;
 BEGIN;
@@ -227,6 +230,7 @@ def open_store(path: Path) -> Iterator[Store]:
     shown = shown_path(path)
     connection = None
     try:
+        last_written = os.path.getmtime(path) if os.path.exists(path) else None
         connection = sqlite3.connect(path)
         if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
             connection.executescript(_SCHEMA)
@@ -236,8 +240,11 @@ def open_store(path: Path) -> Iterator[Store]:
             raise InputError(f"{shown} has format {found}, and this sbc reads format {FORMAT}\nFix: upgrade sbc")
         for version, steps in enumerate(_MIGRATIONS[found - 1 :], found + 1):
             connection.executescript(f"BEGIN; {steps} PRAGMA user_version = {version}; COMMIT;")
+        store = Store(connection)
+        if found < FORMAT and last_written:
+            store.set_note(UPGRADED, last_written)
         try:
-            yield Store(connection)
+            yield store
         finally:
             connection.commit()
     except sqlite3.OperationalError as error:

@@ -85,7 +85,10 @@ class _Watcher:
             # The file of a compiled module, or the new name of what was written.
             self.note(arguments[1], is_written=event == "os.rename")
         elif event in ("subprocess.Popen", "sqlite3.connect"):
-            for word in arguments[1] if event == "subprocess.Popen" else arguments:
+            words = arguments[1] if event == "subprocess.Popen" else arguments
+            # A shell gets its whole command as one argument.
+            in_commands = [part.strip("\"'") for word in words if isinstance(word, str) for part in word.split()]
+            for word in (*words, *in_commands):
                 if isinstance(word, str | os.PathLike) and os.path.isfile(word):
                     self.note(word, is_written=False)
 

@@ -12,6 +12,8 @@ from sbccli.values import Array
 
 MANY_QUANTITIES = 100
 STICKING_LEVEL = 0.001
+# Chains that are interleaved, as an ensemble sampler's are, stick at a lag of up to their number.
+LONGEST_LAG = 32
 # Twice the strictest margin of the ESS rule, since a small ESS is often overestimated.
 ESS_FOR_AN_INDEPENDENT_DRAW = 4
 
@@ -37,27 +39,36 @@ def mixing(draws: Array) -> Mixing:
     return Mixing(float(ess.min()), float(for_rule), float(np.fmax.reduce(result.rhat)))
 
 
-def sticking(draws: Array) -> Array:
-    """The lag-one autocorrelation of being above the median, along the first axis; NaN where ties unbalance that.
+def lags_for(draws: int) -> Array:
+    return np.arange(1, max(1, min(LONGEST_LAG, draws // 3)) + 1)
 
-    The usual ESS of 100 draws is too noisy to judge them by. This has a known noise for any distribution of independent
-    draws, 1/sqrt(L), and no bias, so it can be averaged over a run.
+
+def sticking(draws: Array) -> Array:
+    """The autocorrelations of being above the median, along the first axis; NaN where ties unbalance that.
+
+    The usual ESS of 100 draws is too noisy to judge them by. These have a known noise for any distribution of
+    independent draws, 1/sqrt(L - lag), and no bias, so they can be averaged over a run. The lag is the last axis.
     """
     count = len(draws)
     above = draws > np.sort(draws, axis=0)[(count - 1) // 2]
     share = above.mean(axis=0)
     share[np.abs(share - 0.5) > 0.25] = np.nan
-    return 1 - (above[1:] != above[:-1]).sum(axis=0) / (2 * count * share * (1 - share))
+    changes = np.stack([(above[lag:] != above[:-lag]).sum(axis=0) / (count - lag) for lag in lags_for(count)], axis=-1)
+    return 1 - changes / (2 * share * (1 - share) * count / (count - 1))[..., None]
 
 
-def efficiency(mean_sticking: Array, draws: Array) -> float:
-    """ESS for each draw in the stickiest quantity, as high as the noise from so many draws in all allows."""
-    if not len(draws):
+def efficiency(mean_sticking: Array, fits: Array, draws: int) -> float:
+    """ESS for each draw in the stickiest quantity, as high as the noise of so many fits allows.
+
+    The arrays have the axes quantity and lag.
+    """
+    if not fits.size:
         return 1.0
-    errors = -NormalDist().inv_cdf(STICKING_LEVEL / len(draws)) / np.sqrt(draws)
+    lags = lags_for(draws)
+    errors = -NormalDist().inv_cdf(STICKING_LEVEL / fits.size) / np.sqrt(fits * (draws - lags))
     # The correlation of normal draws whose signs stick like this.
-    correlation = math.sin(math.pi / 2 * max(0.0, (mean_sticking - errors).max()))
-    return (1 - correlation) / (1 + correlation)
+    correlation = np.sin(np.pi / 2 * np.maximum(0.0, mean_sticking - errors))
+    return float(np.maximum((1 - correlation) / (1 + correlation), (lags - 1) / draws).min())
 
 
 def ess_margin(sim: int) -> float:

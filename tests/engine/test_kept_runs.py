@@ -2,12 +2,15 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 import pandas as pd
 import pytest
 
 from sbccli.engine.simulation import Simulate, Task
+from sbccli.engine.store import UPGRADED, Store
 from tests.support import (
     CASES,
     CONJUGATE,
@@ -89,12 +92,20 @@ def test_a_module_that_is_imported_late_refits(project, seed):
     assert edited.code == 1 and "helper.py was edited" in edited.text
 
 
-@pytest.mark.parametrize("reading", ["float(open('k.txt').read())", "np.loadtxt(Path(__file__).with_name('k.txt'))"])
+@pytest.mark.parametrize(
+    "reading",
+    [
+        "float(open('k.txt').read())",
+        "np.loadtxt(Path(__file__).with_name('k.txt'))",
+        "float(check_output('cat k.txt', shell=True))",
+    ],
+)
 def test_so_does_a_file_that_the_code_opens(project, reading):
     project.write(
         "fit.py",
         f"""
         from pathlib import Path
+        from subprocess import check_output
         import numpy as np
 
         def fit(rng, data):
@@ -164,6 +175,18 @@ def test_python_fits_of_the_last_release_resume(released, toolchain, name):
     run = released.run(STORES / "format_2" / f"{name}.yaml")
     assert "12 of 12 fits are already in the store" in run.text, run.text
     pd.testing.assert_frame_equal(run.table("pit"), pd.read_csv(STORES / "format_2" / f"{name}.pit.csv"))
+
+
+def test_but_not_after_a_module_changed_that_they_may_have_imported(project):
+    folder = project.copy(FAULTS / "late_import")
+    project.run(folder / "e.yaml", "--set", "alpha=0.001")
+    with closing(sqlite3.connect(project.folder / "out" / "store.sqlite")) as connection:
+        # As an upgrade leaves it.
+        connection.execute("DELETE FROM files_read")
+        connection.execute("DELETE FROM notes WHERE key LIKE 'versions of %'")
+        Store(connection).set_note(UPGRADED, (folder / "helper.py").stat().st_mtime)
+    (folder / "helper.py").write_text("K = 0.1\n")
+    assert project.run(folder / "e.yaml", "--set", "alpha=0.001").code == 1
 
 
 def test_optimised_fits_are_flagged_and_never_resumed(released):

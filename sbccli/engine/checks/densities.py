@@ -2,6 +2,7 @@
 
 A difference fails the run, so it must be proved. Far in the tails Stan and SciPy approximate differently, and so only
 two kinds count: one near a dataset's own truth, and one between two truths that is the same for other data.
+A truth may itself lie in such a tail, so a small difference must not rest on any one of them.
 """
 
 import itertools
@@ -26,12 +27,13 @@ RELATIVE_TOLERANCE = 1e-8
 NEGLIGIBLE = 1e-3
 # A solver takes other steps when gradients are taken along, as they are for Stan's density.
 NEGLIGIBLE_WITH_SOLVER = 0.02
+LARGE = 1.0
 NEAR_IN_LOG_DENSITY, MOST_HALVINGS = 20.0, 30
 # A real difference shrinks with the step, and the rounding error of an ill-conditioned matrix does not.
-TINY_STEPS, TIMES_THE_NOISE = (1e-7, 1e-6), 30
+TINY_STEPS, TIMES_THE_NOISE = (1e-9, 1e-8, 1e-7), 30
 MOST_PARAMETERS_TRIED = 40
 TRUTHS_COMPARED = 4
-MOST_DATASETS_TRIED, LEAST_CONTRAST = 20, 1e-3
+MOST_DATASETS_TRIED, LEAST_CONTRAST = 40, 1e-3
 
 DensityFor = Callable[[Dataset], Density]
 """The simulator's density of what the model reads of this dataset. Raises NoDensityError."""
@@ -50,8 +52,10 @@ def negligible(interface: Interface) -> float:
     return NEGLIGIBLE_WITH_SOLVER if interface.has_solver else NEGLIGIBLE
 
 
-def only_close(model: str) -> Comparison:
-    return Comparison("close", f"the simulator and {model} differ only by rounding, or far in the tails")
+def only_close(model: str, *, differs_once: bool = False) -> Comparison:
+    if differs_once:
+        return Comparison("close", f"the simulator and {model} differ at one truth only, which may be numerical error")
+    return Comparison("close", f"the simulator and {model} have the same density, but for rounding or in some tail")
 
 
 @dataclass(frozen=True)
@@ -118,23 +122,24 @@ class _Path:
                 point[name] = value / np.linalg.norm(value, axis=-1, keepdims=True)
         return {name: np.asarray(value) for name, value in point.items()}
 
-    def near(self, cases: Sequence[_Case]) -> Values:
-        """As far as the data still find it plausible."""
+    def near(self, cases: Sequence[_Case]) -> float:
+        """The share of the way that the data still find plausible."""
         floors = [case.ours(self.start) - NEAR_IN_LOG_DENSITY for case in cases]
-        for halvings in range(MOST_HALVINGS):
-            point = self.at(0.5**halvings)
-            if all(case.ours(point) >= floor for case, floor in zip(cases, floors, strict=True)):
+        for share in 0.5 ** np.arange(MOST_HALVINGS):
+            if all(case.ours(self.at(share)) >= floor for case, floor in zip(cases, floors, strict=True)):
                 break
-        return point
+        return float(share)
 
-    def proves(self, gap: Callable[[Values], _Gap], change: _Gap) -> bool:
-        """Whether this change of the gap is too large to be numerical error."""
+    def proves(self, gap: Callable[[Values], _Gap], share: float, change: _Gap) -> bool:
+        """Whether this change of the gap, over this share of the way, is too large to be numerical error."""
         if not change.exceeds(max(negligible(self.bench.program.interface), 10 * change.tolerance)):
             return False
-        at_start = gap(self.start)
-        return all(
-            change.exceeds(TIMES_THE_NOISE * abs(gap(self.at(step)).minus(at_start).value)) for step in TINY_STEPS
-        )
+        for end, direction in ((0.0, 1), (share, -1)):
+            at_end = gap(self.at(end))
+            noises = [gap(self.at(end + direction * step)).minus(at_end).value for step in TINY_STEPS]
+            if not all(abs(change.value) > TIMES_THE_NOISE * abs(noise) for noise in noises):
+                return False
+        return True
 
 
 def _points(datasets: Sequence[Dataset], view: FitView, flat: Sequence[str]) -> list[Values]:
@@ -175,10 +180,11 @@ def compare_likelihoods(
             first = draw(params)
             for path in _paths(bench, first.dataset, [point]):
                 changes.append(_change_between(first, (draw(params) for _ in range(MOST_DATASETS_TRIED)), path))
-                if changes[-1][1]:
+                proofs = [abs(change.value) for change, is_proof in changes if is_proof]
+                if len(proofs) > 1 or max(proofs, default=0) > LARGE:
                     return Comparison("differs", f"the simulator and {bench.program.name} have different likelihoods")
     if any(change.is_not_zero for change, _ in changes):
-        return only_close(bench.program.name)
+        return only_close(bench.program.name, differs_once=any(is_proof for _, is_proof in changes))
     if any(math.isfinite(change.value) for change, _ in changes):
         return Comparison("skipped", f"{why_no_prior}; the likelihoods agree", likelihoods_agree=True)
     return Comparison("skipped", why_no_prior)
@@ -189,7 +195,7 @@ def _change_between(first: _Case, others: Iterator[_Case], path: _Path) -> tuple
     # Small discrete datasets often say the same, and any two models agree on those.
     for second in others:
         near = path.near([first, second])
-        ratios = [first.ours(point) - second.ours(point) for point in (path.start, near)]
+        ratios = [first.ours(point) - second.ours(point) for point in (path.start, path.at(near))]
         if abs(ratios[0] - ratios[1]) > LEAST_CONTRAST:
             break
     else:
@@ -198,18 +204,30 @@ def _change_between(first: _Case, others: Iterator[_Case], path: _Path) -> tuple
     def gap(point: Values) -> _Gap:
         return first.gap(point).minus(second.gap(point))
 
-    change = gap(near).minus(gap(path.start))
-    return change, path.proves(gap, change)
+    change = gap(path.at(near)).minus(gap(path.start))
+    return change, path.proves(gap, near, change)
 
 
 def compare_densities(
-    bench: Bench, density_for: DensityFor, view: FitView, datasets: Sequence[Dataset], flat: Sequence[str]
+    bench: Bench, probes: Probes, density_for: DensityFor, view: FitView, flat: Sequence[str]
 ) -> Comparison:
+    datasets = _of_one_size(probes, view)
     try:
         cases = [_Case(bench, dataset, density_for(dataset), view.received) for dataset in datasets]
         return _rejected_truth(cases, view) or _compare(cases, view, _points(datasets, view, flat))
     except (SlowProbeError, NoDensityError) as error:
         return Comparison("skipped", str(error))
+
+
+def _of_one_size(probes: Probes, view: FitView) -> list[Dataset]:
+    """Sizes may be random, and only truths of one size can be moved into each other."""
+    by_shapes: dict[tuple[tuple[int, ...], ...], list[Dataset]] = {}
+    for dataset in itertools.islice(probes, MOST_DATASETS_TRIED):
+        alike = by_shapes.setdefault(tuple(np.shape(dataset.values[name]) for name in sorted(view.reported)), [])
+        alike.append(dataset)
+        if len(alike) == TRUTHS_COMPARED:
+            break
+    return max(by_shapes.values(), key=len)
 
 
 def _rejected_truth(cases: Sequence[_Case], view: FitView) -> Comparison | None:
@@ -244,22 +262,27 @@ def _has_support(case: _Case) -> bool:
 
 def _compare(cases: Sequence[_Case], view: FitView, points: Sequence[Values]) -> Comparison:
     bench, changes = cases[0].bench, []
-    for at, case in enumerate(cases):
-        # All ways from the first truth, and one from each of the others, whose data may take other branches.
-        ends = points[1:] if at == 0 else [*points[at + 1 :], *points[:at]]
-        for path in itertools.islice(_paths(bench, case.dataset, ends), 1 if at else None):
-            others = [other for other in cases if other is not case and _same_shapes(other.dataset, path.start)]
-            at_start = case.gap(path.start)
-            near, far = (case.gap(point).minus(at_start) for point in (path.near([case]), path.end))
+    proofs: list[set[int]] = []
+    for first, second in itertools.combinations(range(len(cases)), 2):
+        # Each dataset serves, since its data may take other branches of the model.
+        own, other = (second, first) if second - first == len(cases) - 1 else (first, second)
+        case = cases[own]
+        for path in _paths(bench, case.dataset, [points[other]]):
+            others = [each for each in cases if each is not case]
+            at_start, share = case.gap(path.start), path.near([case])
+            near, far = (case.gap(point).minus(at_start) for point in (path.at(share), path.end))
             changes += [near, far]
-            if path.proves(case.gap, near) or (_lies_in_prior(far, others, path) and path.proves(case.gap, far)):
-                return _with_culprits(case, others, view, [path, *_paths(bench, case.dataset, points)])
+            is_near = path.proves(case.gap, share, near)
+            if is_near or (_lies_in_prior(far, others, path) and path.proves(case.gap, 1, far)):
+                proofs.append({own, other})
+                if (is_near and near.exceeds(LARGE)) or not set.intersection(*proofs):
+                    return _with_culprits(case, others, view, [path, *_paths(bench, case.dataset, points)])
     if not changes:
         return Comparison("skipped", "the parameters change size between simulations")
     if not any(math.isfinite(change.value) for change in changes):
         return Comparison("skipped", "the densities were not finite at the truths tried")
     if any(change.is_not_zero for change in changes):
-        return only_close(bench.program.name)
+        return only_close(bench.program.name, differs_once=bool(proofs))
     note = f"the simulator and {bench.program.name} have the same density at {len(cases)} truths"
     return Comparison("agrees", note, likelihoods_agree=True)
 

@@ -111,4 +111,4 @@ def flat_prior_premise(experiment: Experiment, model: str, comparison: Compariso
             f"the prior of {listing(proper)} in {model} is not flat",
             "draw it from that prior in the simulator, and take it out of `flat_prior`",
         )
-    return {"flat_prior": "verified" if comparison.result in ("agrees", "close") else "unverified"}
+    return {"flat_prior": "verified" if comparison.result == "agrees" else "unverified"}

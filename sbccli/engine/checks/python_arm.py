@@ -1,5 +1,6 @@
 """All the checks of an arm that a Python function fits, ending in the job that workers run."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -175,7 +176,9 @@ def _unseen(spec: SimulatorSpec, reads: frozenset[str]) -> set[str]:
 def _is_continuous(value: Value) -> bool:
     if isinstance(value, Predictive):
         return value.kind in ("normal", "mixture")
-    return len({draw.tobytes() for draw in value}) > len(value) / 2
+    # A chain may stay where it is, but only a discrete one comes back to where it was.
+    visited = [draw for draw, _ in itertools.groupby(draw.tobytes() for draw in value)]
+    return len(set(visited)) == len(visited) > len(value) / 2
 
 
 def _shape(value: Value) -> tuple[int, ...]:

@@ -229,8 +229,8 @@ def _compare(
         return Comparison("skipped", str(error))
     if not moved:
         return Comparison("skipped", "the model has no parameters")
-    datasets, joint = probes.first(TRUTHS_COMPARED), partial(density_for, simulator.log_joint)
-    return compare_densities(bench, joint, replace(drawn, parameters=moved), datasets, experiment.flat_prior)
+    joint = partial(density_for, simulator.log_joint)
+    return compare_densities(bench, probes, joint, replace(drawn, parameters=moved), experiment.flat_prior)
 
 
 def _log_lik_source(
