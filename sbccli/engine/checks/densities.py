@@ -7,30 +7,27 @@ A truth may itself lie in such a tail, so a small difference must not rest on an
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
+from sbccli.engine.checks.density_gap import Densities, Gap, Route
 from sbccli.engine.checks.model import Bench, SlowProbeError
 from sbccli.engine.checks.probes import Probes
+from sbccli.engine.checks.unread import unread_masks
 from sbccli.engine.datasets import Dataset
 from sbccli.engine.seeds import stream
 from sbccli.errors import InputError, listing
+from sbccli.experiment.spec import Experiment
 from sbccli.simulators.base import Density, FitView, NoDensityError
-from sbccli.stan.program import Interface, StanError
+from sbccli.stan.program import StanError
 from sbccli.values import Values, is_plain
 
-RELATIVE_TOLERANCE = 1e-8
-# An error of this size in a log density moves a posterior's probabilities by a quarter of it at most.
-NEGLIGIBLE = 1e-3
-# A solver takes other steps when gradients are taken along, as they are for Stan's density.
-NEGLIGIBLE_WITH_SOLVER = 0.02
+# A change in the log density of this size is proof on its own.
 LARGE = 1.0
-NEAR_IN_LOG_DENSITY, MOST_HALVINGS = 20.0, 30
-# A real difference shrinks with the step, and the rounding error of an ill-conditioned matrix does not.
-TINY_STEPS, TIMES_THE_NOISE = (1e-9, 1e-8, 1e-7), 30
 MOST_PARAMETERS_TRIED = 40
 TRUTHS_COMPARED = 4
 MOST_DATASETS_TRIED, LEAST_CONTRAST = 40, 1e-3
@@ -48,98 +45,39 @@ class Comparison:
     likelihoods_agree: bool = False
 
 
-def negligible(interface: Interface) -> float:
-    return NEGLIGIBLE_WITH_SOLVER if interface.has_solver else NEGLIGIBLE
-
-
 def only_close(model: str, *, differs_once: bool = False) -> Comparison:
     if differs_once:
         return Comparison("close", f"the simulator and {model} differ at one truth only, which may be numerical error")
     return Comparison("close", f"the simulator and {model} have the same density, but for rounding or in some tail")
 
 
-@dataclass(frozen=True)
-class _Gap:
-    """The model's log density minus the simulator's."""
+def compare_with_simulator(
+    experiment: Experiment, bench: Bench, view: FitView, probes: Probes, unused_data: Collection[str]
+) -> Comparison:
+    # Only the parameters are moved, so all else must follow from them.
+    moved = view.parameters & view.reported
+    empty = view.reported & bench.program.interface.parameters.keys() - moved
+    drawn = replace(view, reported=moved | empty, parameters=(view.parameters | empty) - set(experiment.flat_prior))
+    simulator, interface = probes.source.simulator, bench.program.interface
 
-    value: float
-    tolerance: float
+    def density_for(kind: Callable[[FitView], Density], dataset: Dataset) -> Density:
+        # If there is no density, this raises before the slow search for unread cells.
+        kind(drawn)
+        return kind(replace(drawn, unread=unread_masks(bench, dataset, unused_data)))
 
-    def minus(self, other: "_Gap") -> "_Gap":
-        return _Gap(self.value - other.value, self.tolerance + other.tolerance)
-
-    @property
-    def is_not_zero(self) -> bool:
-        """A point that either side holds impossible is no evidence."""
-        return self.exceeds(0)
-
-    def exceeds(self, least: float) -> bool:
-        return math.isfinite(self.value) and abs(self.value) > max(least, self.tolerance)
-
-
-@dataclass(frozen=True)
-class _Case:
-    """Both densities on one dataset, as functions of the parameters."""
-
-    bench: Bench
-    dataset: Dataset
-    density: Density
-    received: frozenset[str]
-
-    def ours(self, point: Values) -> float:
-        received = {name: self.dataset.values[name] for name in self.received}
-        return float(self.density(received, {name: value[None] for name, value in point.items()})[0])
-
-    def theirs(self, point: Values) -> float:
-        with self.bench.session(self.dataset) as session:
-            return session.log_density(point)
-
-    def gap(self, point: Values) -> _Gap:
-        try:
-            ours, theirs = self.ours(point), self.theirs(point)
-        except SlowProbeError:
-            raise
-        except StanError:
-            return _Gap(math.nan, 0.0)
-        size = max((abs(term) for term in (ours, theirs) if math.isfinite(term)), default=0.0)
-        return _Gap(theirs - ours, RELATIVE_TOLERANCE * max(100.0, size))
-
-
-@dataclass(frozen=True)
-class _Path:
-    """The way from the truth of some datasets to another truth."""
-
-    bench: Bench
-    start: Values
-    end: Values
-
-    def at(self, share: float) -> Values:
-        point = {name: value + share * (self.end[name] - value) for name, value in self.start.items()}
-        for name, value in point.items():
-            declared = self.bench.program.declarations.get(name)
-            # These are the only types whose values do not form a convex set.
-            if declared and declared.type in ("cholesky_factor_corr", "unit_vector"):
-                point[name] = value / np.linalg.norm(value, axis=-1, keepdims=True)
-        return {name: np.asarray(value) for name, value in point.items()}
-
-    def near(self, cases: Sequence[_Case]) -> float:
-        """The share of the way that the data still find plausible."""
-        floors = [case.ours(self.start) - NEAR_IN_LOG_DENSITY for case in cases]
-        for share in 0.5 ** np.arange(MOST_HALVINGS):
-            if all(case.ours(self.at(share)) >= floor for case, floor in zip(cases, floors, strict=True)):
-                break
-        return float(share)
-
-    def proves(self, gap: Callable[[Values], _Gap], share: float, change: _Gap) -> bool:
-        """Whether this change of the gap, over this share of the way, is too large to be numerical error."""
-        if not change.exceeds(max(negligible(self.bench.program.interface), 10 * change.tolerance)):
-            return False
-        for end, direction in ((0.0, 1), (share, -1)):
-            at_end = gap(self.at(end))
-            noises = [gap(self.at(end + direction * step)).minus(at_end).value for step in TINY_STEPS]
-            if not all(abs(change.value) > TIMES_THE_NOISE * abs(noise) for noise in noises):
-                return False
-        return True
+    try:
+        simulator.log_joint(drawn)
+        if interface.has_own_jacobian:
+            raise NoDensityError(f"{bench.program.name} adds to its own Jacobian")
+    except NoDensityError as error:
+        if moved and view.parameters <= view.reported and not interface.has_solver:
+            likelihood = partial(density_for, simulator.log_likelihood)
+            return _compare_likelihoods(bench, probes, likelihood, drawn, experiment.flat_prior, str(error))
+        return Comparison("skipped", str(error))
+    if not moved:
+        return Comparison("skipped", "the model has no parameters")
+    joint = partial(density_for, simulator.log_joint)
+    return _compare_joint(bench, probes, joint, replace(drawn, parameters=moved), experiment.flat_prior)
 
 
 def _points(datasets: Sequence[Dataset], view: FitView, flat: Sequence[str]) -> list[Values]:
@@ -154,14 +92,14 @@ def _same_shapes(dataset: Dataset, point: Values) -> bool:
     return all(np.shape(dataset.values[name]) == np.shape(value) for name, value in point.items())
 
 
-def _paths(bench: Bench, dataset: Dataset, points: Sequence[Values]) -> Iterator[_Path]:
+def _paths(bench: Bench, dataset: Dataset, points: Sequence[Values]) -> Iterator[Route]:
     for point in points:
         own = {name: dataset.values[name] for name in point}
         if _same_shapes(dataset, point) and any((own[name] != point[name]).any() for name in point):
-            yield _Path(bench, own, point)
+            yield Route(bench, own, point)
 
 
-def compare_likelihoods(
+def _compare_likelihoods(
     bench: Bench, probes: Probes, density_for: DensityFor, view: FitView, flat: Sequence[str], why_no_prior: str
 ) -> Comparison:
     """Between two datasets from one truth, the priors cancel."""
@@ -170,9 +108,9 @@ def compare_likelihoods(
         return Comparison("skipped", why_no_prior)
     points, rng, changes = _points(datasets, view, flat), stream(probes.source.seed, "check"), []
 
-    def draw(params: Values) -> _Case:
+    def draw(params: Values) -> Densities:
         dataset = Dataset(params | simulator.likelihood(rng, params))
-        return _Case(bench, dataset, density_for(dataset), view.received)
+        return Densities(bench, dataset, density_for(dataset), view.received)
 
     with suppress(NoDensityError, InputError, StanError, ValueError):
         for point in points[1:]:
@@ -190,7 +128,7 @@ def compare_likelihoods(
     return Comparison("skipped", why_no_prior)
 
 
-def _change_between(first: _Case, others: Iterator[_Case], path: _Path) -> tuple[_Gap, bool]:
+def _change_between(first: Densities, others: Iterator[Densities], path: Route) -> tuple[Gap, bool]:
     """How the difference of two datasets' gaps changes along the path, and whether that proves a mismatch."""
     # Small discrete datasets often say the same, and any two models agree on those.
     for second in others:
@@ -199,21 +137,21 @@ def _change_between(first: _Case, others: Iterator[_Case], path: _Path) -> tuple
         if abs(ratios[0] - ratios[1]) > LEAST_CONTRAST:
             break
     else:
-        return _Gap(math.nan, 0.0), False
+        return Gap(math.nan, 0.0), False
 
-    def gap(point: Values) -> _Gap:
+    def gap(point: Values) -> Gap:
         return first.gap(point).minus(second.gap(point))
 
     change = gap(path.at(near)).minus(gap(path.start))
     return change, path.proves(gap, near, change)
 
 
-def compare_densities(
+def _compare_joint(
     bench: Bench, probes: Probes, density_for: DensityFor, view: FitView, flat: Sequence[str]
 ) -> Comparison:
     datasets = _of_one_size(probes, view)
     try:
-        cases = [_Case(bench, dataset, density_for(dataset), view.received) for dataset in datasets]
+        cases = [Densities(bench, dataset, density_for(dataset), view.received) for dataset in datasets]
         return _rejected_truth(cases, view) or _compare(cases, view, _points(datasets, view, flat))
     except (SlowProbeError, NoDensityError) as error:
         return Comparison("skipped", str(error))
@@ -230,7 +168,7 @@ def _of_one_size(probes: Probes, view: FitView) -> list[Dataset]:
     return max(by_shapes.values(), key=len)
 
 
-def _rejected_truth(cases: Sequence[_Case], view: FitView) -> Comparison | None:
+def _rejected_truth(cases: Sequence[Densities], view: FitView) -> Comparison | None:
     for case in cases:
         program, truth = case.bench.program, {name: case.dataset.values[name] for name in view.reported}
         try:
@@ -251,7 +189,7 @@ def _rejected_truth(cases: Sequence[_Case], view: FitView) -> Comparison | None:
     return None
 
 
-def _has_support(case: _Case) -> bool:
+def _has_support(case: Densities) -> bool:
     try:
         with case.bench.session(case.dataset) as session:
             session.generate()
@@ -260,7 +198,7 @@ def _has_support(case: _Case) -> bool:
     return True
 
 
-def _compare(cases: Sequence[_Case], view: FitView, points: Sequence[Values]) -> Comparison:
+def _compare(cases: Sequence[Densities], view: FitView, points: Sequence[Values]) -> Comparison:
     bench, changes = cases[0].bench, []
     proofs: list[set[int]] = []
     for first, second in itertools.combinations(range(len(cases)), 2):
@@ -287,7 +225,7 @@ def _compare(cases: Sequence[_Case], view: FitView, points: Sequence[Values]) ->
     return Comparison("agrees", note, likelihoods_agree=True)
 
 
-def _lies_in_prior(change: _Gap, others: Sequence[_Case], path: _Path) -> bool:
+def _lies_in_prior(change: Gap, others: Sequence[Densities], path: Route) -> bool:
     """A mismatch that is the same for other data lies in the prior."""
     if not change.is_not_zero:
         return False
@@ -296,7 +234,7 @@ def _lies_in_prior(change: _Gap, others: Sequence[_Case], path: _Path) -> bool:
     return bool(finite) and not any(difference.is_not_zero for difference in finite)
 
 
-def _with_culprits(case: _Case, others: Sequence[_Case], view: FitView, paths: Sequence[_Path]) -> Comparison:
+def _with_culprits(case: Densities, others: Sequence[Densities], view: FitView, paths: Sequence[Route]) -> Comparison:
     """Move one parameter at a time."""
     start, at_start = paths[0].start, case.gap(paths[0].start)
     in_prior: list[str] = []

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from sbccli.engine.base_fits import truth_in
+from sbccli.engine.checks.density_gap import NEGLIGIBLE
 from sbccli.engine.pooling import Pool
 from sbccli.engine.replicates import Replicate, ReplicateSource
 from sbccli.engine.seeds import stream
@@ -19,7 +20,7 @@ from sbccli.stan.program import Program
 from sbccli.values import Values, describe_shape, is_plain, leaves, same_value, same_values
 
 REPLICATES, MOST_TRIES = 3, 12
-POINTS, NEGLIGIBLE = 20, 1e-3
+POINTS = 20
 NOT_AN_UPDATE = "the pooled posterior is not an update of the observed one"
 
 

@@ -4,23 +4,18 @@ So log p(θ | pooled) - log p(θ | observed) - log p(replicate | θ) must not de
 """
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sbccli.engine.base_fits import truth_in
-from sbccli.engine.checks.densities import (
-    NEGLIGIBLE_WITH_SOLVER,
-    RELATIVE_TOLERANCE,
-    Comparison,
-    negligible,
-    only_close,
-)
+from sbccli.engine.checks.densities import Comparison, only_close
+from sbccli.engine.checks.density_gap import NEGLIGIBLE_WITH_SOLVER, RELATIVE_TOLERANCE, negligible
 from sbccli.engine.checks.model import Bench, SlowProbeError
 from sbccli.engine.checks.pool import NOT_AN_UPDATE, check_pool_grows
-from sbccli.engine.checks.unread import unread_masks
+from sbccli.engine.checks.unread import Outcomes, unread_masks
 from sbccli.engine.datasets import Dataset
 from sbccli.engine.replicates import Replicate, ReplicateSource
 from sbccli.errors import InputError
@@ -45,14 +40,14 @@ class PoolingGuard:
     """Of this model's parameters, given the observed data."""
     axes: dict[str, int]
     """Of its fresh parameters."""
-    unused_data: Collection[str]
+    outcomes: Outcomes
 
     @property
     def points(self) -> list[Values]:
         count = min(POINTS, len(next(iter(self.draws.values()))))
         return [truth_in(self.draws, row + 1) for row in range(count)]
 
-    def check(self, log_lik: str, unread_cells: Callable[[], str]) -> tuple[str, Comparison]:
+    def check(self, log_lik: str) -> tuple[str, Comparison]:
         """The state of the premise, and how the simulator's likelihood compares with the model's."""
         # Any values will do for new effects, so each point borrows those of the next.
         points = self.points
@@ -69,7 +64,7 @@ class PoolingGuard:
             raise self._broken(f"{self.after.program.name} holds the observed posterior impossible on the pooled data")
         ours, why_not = self._simulators_likelihood()
         comparison = Comparison("skipped", why_not) if ours is None else self._compare(pooled, observed, ours)
-        if log_lik in self.before.program.interface.outputs and not self.axes and not self.unused_data:
+        if log_lik in self.before.program.interface.outputs and not self.axes and not self.outcomes.arm.unused_data:
             likelihood = self._terms(
                 self.before, alone, points, lambda at, point: np.sum(at.generate(point)[0].get(log_lik, 0))
             )
@@ -77,7 +72,7 @@ class PoolingGuard:
                 evidence = (
                     f"log p(θ | pooled) - log p(θ | observed) - log p(replicate | θ) varies with θ, by {spread:.3g}"
                 )
-                if unread := unread_cells():
+                if unread := self.outcomes.describe_unread(log_lik, explains_mismatch=True):
                     raise self._broken(evidence, instead=unread)
                 raise self._broken(
                     evidence, f"; or `{log_lik}` may not be its whole log-likelihood (then mend or rename it)"
@@ -130,7 +125,9 @@ class PoolingGuard:
             if self.axes:
                 raise NoDensityError("the replicate has fresh effects")
             for replicate in self.replicates:
-                unread = unread_masks(self.before, Dataset(self.points[0] | replicate.data), self.unused_data)
+                unread = unread_masks(
+                    self.before, Dataset(self.points[0] | replicate.data), self.outcomes.arm.unused_data
+                )
                 density = self.source.simulator.log_likelihood(replace(view, unread=unread))
                 rows.append(density({key: replicate.data[key] for key in received}, draws))
         except (NoDensityError, InputError) as error:

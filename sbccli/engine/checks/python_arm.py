@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from sbccli.engine.checks.arm import CheckedArm, check_unused_data, simulators_log_lik
+from sbccli.engine.checks.arm import CheckedArm, check_unused_data
 from sbccli.engine.checks.groups import groups_premise
+from sbccli.engine.checks.log_lik import simulators_log_lik
 from sbccli.engine.checks.model import fixed_truths
 from sbccli.engine.checks.pool import check_likelihood_adds_up, check_pool_grows, check_pool_uses_both, unstacked
 from sbccli.engine.checks.premises import check_accept, refuse_fixed_truths, require_fixed

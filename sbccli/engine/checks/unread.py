@@ -6,13 +6,15 @@ They are found by changing one cell at a time: the log density and its gradient 
 import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
 from sbccli.engine.checks.model import Bench, SlowProbeError
 from sbccli.engine.datasets import Dataset
 from sbccli.errors import listing
-from sbccli.simulators.base import NoDensityError
+from sbccli.experiment.spec import Arm, Scenario
+from sbccli.simulators.base import ALL_CELLS, NoDensityError
 from sbccli.stan.program import Session, StanError
 from sbccli.values import Array, Values, cells_of, is_plain
 
@@ -96,7 +98,7 @@ def _total(session: Session, point: Values, variable: str) -> float:
     return float(np.nansum(session.generate(point)[0].get(variable, 0.0)))
 
 
-def numeric_inputs(bench: Bench, dataset: Dataset, names: Collection[str]) -> list[str]:
+def _numeric_inputs(bench: Bench, dataset: Dataset, names: Collection[str]) -> list[str]:
     values, inputs = dataset.values, bench.program.interface.dimensions
     return [
         name for name in inputs if name in names and name in values and is_plain(values[name]) and values[name].size
@@ -107,7 +109,7 @@ def unread_masks(bench: Bench, dataset: Dataset, names: Collection[str]) -> dict
     """Every unread cell of these variables. Raises NoDensityError if the densities cannot be compared without them."""
     masks = {}
     try:
-        for name in numeric_inputs(bench, dataset, names):
+        for name in _numeric_inputs(bench, dataset, names):
             probe, size = CellProbe(bench, dataset), dataset.values[name].size
             if size > MOST_CELLS_MASKED and not probe.ignores_all(name):
                 raise NoDensityError(
@@ -122,45 +124,78 @@ def unread_masks(bench: Bench, dataset: Dataset, names: Collection[str]) -> dict
     return masks
 
 
-def wholly_unread(bench: Bench, dataset: Dataset, names: Collection[str]) -> set[str]:
-    """Those of which the model reads nothing, or which it does not even declare."""
-    found = set(names) - bench.program.interface.inputs.keys()
-    with suppress(StanError):
-        for name in numeric_inputs(bench, dataset, names):
-            probe = CellProbe(bench, dataset)
-            if probe.ignores_all(name) and probe.ignores_large_changes(name, np.array(True)):
-                found.add(name)
-    return found
+def drawn_outcomes(scenario: Scenario, simulated: Collection[str]) -> set[str]:
+    """What the likelihood draws, as far as one can tell that from what it only computes."""
+    entries = {entry.name: entry for entry in scenario.simulator.likelihood}
+    of_chance = {name for name in simulated if name not in entries}
+    for name, entry in entries.items():
+        if entry.is_random or of_chance & set(entry.names):
+            of_chance.add(name)
+    return of_chance
 
 
-def describe_unread(
-    bench: Bench, datasets: Sequence[Dataset], names: Collection[str], log_lik: str, *, explains_mismatch: bool
-) -> str:
-    """What a sample of the cells shows, or nothing if all of those are read."""
-    deadline, model = time.monotonic() + SECONDS_TO_SAMPLE, bench.program.name
-    for dataset in datasets:
-        with suppress(StanError):
-            probe, masks = CellProbe(bench, dataset), {}
-            for name in numeric_inputs(bench, dataset, names):
-                positions = _sampled(
-                    dataset.values[name].size, MOST_CELLS_MASKED if explains_mismatch else MOST_CELLS_SAMPLED
-                )
-                if (mask := probe.unread(name, positions, deadline)).any():
-                    masks[name] = mask
-            is_counted = log_lik in bench.program.interface.outputs and any(
-                probe.changes_output(log_lik, name, mask) for name, mask in masks.items()
+@dataclass(frozen=True)
+class Outcomes:
+    """An arm's simulated outcomes in a few datasets, and what its model reads of them."""
+
+    bench: Bench
+    datasets: Sequence[Dataset]
+    names: set[str]
+    arm: Arm
+
+    def wholly_unread(self) -> set[str]:
+        """Those under `unused_data` of which the model reads nothing. They must not be all that it has."""
+        program, found = self.bench.program, set(self.arm.unused_data)
+        for name in found & program.interface.inputs.keys():
+            if not all(self._reads_nothing_of(name, dataset) for dataset in self.datasets):
+                found.remove(name)
+        if found and self.names & program.interface.inputs.keys() <= found:
+            raise self.arm.unused_data[min(found)].error(
+                f"{program.name} reads none of the simulated data, so its posterior is its prior",
+                "check that its likelihood is switched on",
             )
-            if not (explains_mismatch or is_counted):
-                # Censoring or rounding a cell is a way of reading it, and here nothing reads it more closely.
-                masks = {name: mask for name, mask in masks.items() if probe.ignores_large_changes(name, mask)}
-            if masks:
-                cells = [cell for name, mask in masks.items() for cell in _cell_names(name, mask)]
-                counted = f", though its `{log_lik}` counts them" if is_counted else ""
-                return (
-                    f"the density of {model} does not depend on the simulated {listing(cells, 5)}{counted}. If that is "
-                    f"meant, as for padding or held-out rows, add `unused_data: [{', '.join(masks)}]`"
+        return found
+
+    def _reads_nothing_of(self, name: str, dataset: Dataset) -> bool:
+        if not _numeric_inputs(self.bench, dataset, [name]):
+            return False
+        try:
+            probe = CellProbe(self.bench, dataset)
+            return probe.ignores_all(name) and probe.ignores_large_changes(name, ALL_CELLS)
+        except StanError:
+            return False
+
+    def describe_unread(self, log_lik: str, *, explains_mismatch: bool) -> str:
+        """The unread cells that `unused_data` does not cover, as far as a sample shows; nothing if there are none."""
+        deadline, program = time.monotonic() + SECONDS_TO_SAMPLE, self.bench.program
+        most = MOST_CELLS_MASKED if explains_mismatch else MOST_CELLS_SAMPLED
+        for dataset in self.datasets:
+            names = _numeric_inputs(self.bench, dataset, self.names - self.arm.unused_data.keys())
+            if not names or time.monotonic() > deadline:
+                continue
+            with suppress(StanError):
+                probe = CellProbe(self.bench, dataset)
+                masks = {
+                    name: probe.unread(name, _sampled(dataset.values[name].size, most), deadline) for name in names
+                }
+                masks = {name: mask for name, mask in masks.items() if mask.any()}
+                is_counted = log_lik in program.interface.outputs and any(
+                    probe.changes_output(log_lik, name, mask) for name, mask in masks.items()
                 )
-    return ""
+                if not (explains_mismatch or is_counted):
+                    # Censoring or rounding a cell is a way of reading it, and here nothing reads it more closely.
+                    masks = {name: mask for name, mask in masks.items() if probe.ignores_large_changes(name, mask)}
+                if masks:
+                    return _in_words(program.name, masks, f", though its `{log_lik}` counts them" if is_counted else "")
+        return ""
+
+
+def _in_words(model: str, masks: dict[str, Array], remark: str) -> str:
+    cells = [cell for name, mask in masks.items() for cell in _cell_names(name, mask)]
+    return (
+        f"the density of {model} does not depend on the simulated {listing(cells, 5)}{remark}. If that is meant, as "
+        f"for padding or held-out rows, add `unused_data: [{', '.join(masks)}]`"
+    )
 
 
 def _sampled(size: int, most: int) -> list[int]:
