@@ -37,7 +37,7 @@ def test_bounds_as_people_write_them(project, toolchain):
     source = StanSource(read_file(path, Location("test")), (project.folder,), Location("test"))
     described = describe(source, toolchain)
     interface, formatted = described.interface, described.formatted
-    program = Program(source, (), "", "", interface, path, declarations(formatted), (), {})
+    program = Program(source, (), "", "", interface, path, declarations(formatted), (), {}, False)
     assert program.declarations["grid"].sizes == ("N", "2", "3")
     assert supports(program, {"N": np.array(2), "top": np.array(1.5)}, interface.outputs) == {
         **{name: [0, math.inf] for name in ["a", "b"]},
