@@ -29,7 +29,7 @@ def reconsider(store: Store, record: RunRecord, rows: Sequence[Row], arms: Seque
     cautious: dict[int, float] = {}
     for health in arms:
         failed = {at: row for at, row in enumerate(tested) if row.status == "fail" and row.results is health.results}
-        if failed and health.has_doubts:
+        if failed and health.doubts():
             thinned = _thinned_pits(store, record, health, {row.quantity for row in failed.values()})
             cautious |= {at: _cautious_p(row, health, thinned[row.quantity]) for at, row in failed.items()}
     if not cautious:

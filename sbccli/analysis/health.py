@@ -109,13 +109,8 @@ class Health:
         """For a Python fitter, whose fits have no ESS of their own."""
         return self.results.efficiency < 1
 
-    @property
-    def has_doubts(self) -> bool:
-        """Whether something other than the posterior could cause a rejection."""
-        return bool(self.doubts())
-
     def doubts(self) -> list[str]:
-        """What could, each with what to change."""
+        """What could cause a rejection other than the posterior, each with what to change."""
         found, total = [], self.total
         if self.without_dataset:
             found.append(

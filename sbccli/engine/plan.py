@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from sbccli.engine.checks.arm import CheckedArm
+from sbccli.engine.checks.arm import CheckedArm, check_arm_exists
 from sbccli.engine.checks.overrides import (
     check_arm_data,
     check_no_shadowed_data,
@@ -28,7 +28,7 @@ from sbccli.engine.inputs import input_hashes, snapshot
 from sbccli.engine.record import ArmRecord, RunRecord, ScenarioRecord
 from sbccli.engine.repeats import Repeats
 from sbccli.engine.simulation import Job, Outcome
-from sbccli.errors import InputError, SimulationError, ToolchainError, listing, suggest_key
+from sbccli.errors import InputError, SimulationError, ToolchainError, listing
 from sbccli.experiment.file_reads import FileRead, UserCode
 from sbccli.experiment.files import SourceFile
 from sbccli.experiment.spec import Arm, Experiment, Scenario
@@ -82,7 +82,8 @@ def prepare(experiment: Experiment, say: Say, only: Sequence[Scenario] = ()) -> 
             [arm for scenario in experiment.scenarios for arm in scenario.arms],
         )
         check_no_shadowed_data(experiment, planner.reads)
-    _check_baseline(experiment, scenarios)
+    for checked in scenarios:
+        check_arm_exists(experiment, "baseline", experiment.baseline, [arm.name for arm in checked.arms])
     arms = [arm for scenario in scenarios for arm in scenario.arms]
     if experiment.may_be_wrong and not any(arm.quantities for arm in arms):
         raise experiment.places["simulator"].error(
@@ -242,16 +243,6 @@ def _with_suppliers(experiment: Experiment, checked: list[CheckedArm], records: 
                 f"several solves give `{job.base.part}`", f"write it as in `{supplier}`"
             )
     return [replace(record, truth_from=supplier) for record, supplier in zip(records, suppliers, strict=True)]
-
-
-def _check_baseline(experiment: Experiment, scenarios: list[ScenarioRecord]) -> None:
-    for scenario in scenarios:
-        names = [arm.name for arm in scenario.arms]
-        if experiment.baseline is not None and experiment.baseline not in names:
-            raise experiment.places["baseline"].error(
-                f"there is no arm `{experiment.baseline}`",
-                suggest_key(experiment.baseline, names, f"choose from {listing(names)}"),
-            )
 
 
 def _unused_derived(experiment: Experiment, scenarios: list[ScenarioRecord]) -> list[str]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from sbccli.engine.checks.quantities import Catalogue
 from sbccli.engine.record import ArmRecord
 from sbccli.engine.simulation import Job
-from sbccli.errors import listing, suggest
+from sbccli.errors import listing, suggest, suggest_key
 from sbccli.experiment.file_reads import FileRead
-from sbccli.experiment.spec import Arm
+from sbccli.experiment.spec import Arm, Experiment
 
 
 @dataclass(frozen=True)
@@ -31,3 +31,11 @@ def check_unused_data(arm: Arm, outcomes: Collection[str]) -> None:
             raise where.error(
                 f"`{name}` is not among the simulated data", suggest(name, outcomes, f"choose from {listing(outcomes)}")
             )
+
+
+def check_arm_exists(experiment: Experiment, key: str, name: str | None, arms: Collection[str]) -> None:
+    """`name` is what the experiment has under `key`."""
+    if name is not None and name not in arms:
+        raise experiment.places[key].error(
+            f"there is no arm `{name}`", suggest_key(name, arms, f"choose from {listing(arms)}")
+        )

@@ -48,6 +48,13 @@ def simulators_log_lik(
         return None, str(error)
 
 
+def check_log_lik_exists(experiment: Experiment, model: str, outputs: Collection[str]) -> None:
+    """A model may lack the default name, but not one that the experiment gives."""
+    variable = experiment.log_lik
+    if variable != "log_lik" and variable not in outputs:
+        raise experiment.places["log_lik"].error(f"{model} reports no `{variable}`", suggest(variable, outputs))
+
+
 def stan_log_lik(
     experiment: Experiment,
     bench: Bench,
@@ -59,10 +66,7 @@ def stan_log_lik(
 ) -> tuple[LogLikSource | None, str]:
     """The source, and a phrase that names it or says why there is none. The model reads nothing of `skipped`."""
     program, variable, simulated = bench.program, experiment.log_lik, dataset.values
-    if variable != "log_lik" and variable not in program.interface.outputs:
-        raise experiment.places["log_lik"].error(
-            f"{program.name} reports no `{variable}`", suggest(variable, program.interface.outputs)
-        )
+    check_log_lik_exists(experiment, program.name, program.interface.outputs)
     if JOINT_LOG_LIK in view.reported:
         return None, f"{program.name} and the simulator define it themselves"
     if in_part := [name for name in unused_data if name not in skipped]:

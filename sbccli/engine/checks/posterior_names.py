@@ -2,9 +2,11 @@
 
 from collections.abc import Collection
 
+from sbccli.engine.checks.arm import check_arm_exists
+from sbccli.engine.checks.log_lik import check_log_lik_exists
 from sbccli.engine.checks.pool import check_pool_names
 from sbccli.engine.checks.workshop import Workshop
-from sbccli.errors import listing, suggest, suggest_key
+from sbccli.errors import suggest
 from sbccli.experiment.selection import JOINT_LOG_LIK, unmatched
 from sbccli.experiment.spec import Experiment, PoolSpec, Scenario, SimulatorSpec
 from sbccli.simulators.at_truth import with_supplied
@@ -55,20 +57,13 @@ def _check_against_models(shop: Workshop, scenario: Scenario) -> set[str]:
     experiment, spec = shop.experiment, scenario.simulator
     arms = [arm.name for arm in scenario.arms]
     if not any(arm.fit.python for arm in scenario.arms):
-        for key, name in (("baseline", experiment.baseline), ("truth_from", experiment.truth_from)):
-            if name is not None and name not in arms:
-                raise experiment.places[key].error(
-                    f"there is no arm `{name}`", suggest_key(name, arms, f"choose from {listing(arms)}")
-                )
+        check_arm_exists(experiment, "baseline", experiment.baseline, arms)
+        check_arm_exists(experiment, "truth_from", experiment.truth_from, arms)
     for arm in scenario.arms:
         if arm.model is None or arm.fit.python:
             continue
-        model, refit = (shop.describe(source).interface for source in (arm.model, arm.refit_model or arm.model))
-        if experiment.log_lik != "log_lik" and experiment.log_lik not in refit.outputs:
-            raise experiment.places["log_lik"].error(
-                f"{(arm.refit_model or arm.model).file.path.name} reports no `{experiment.log_lik}`",
-                suggest(experiment.log_lik, refit.outputs),
-            )
+        model, refit = shop.describe(arm.model).interface, shop.describe(arm.refit_model or arm.model)
+        check_log_lik_exists(experiment, refit.source.file.path.name, refit.interface.outputs)
         if experiment.truth_from in (None, arm.name):
             check_no_entry_is_a_parameter(spec, model.parameters)
             check_replicates_exist(spec, arm.model.file.path.name, model.generated)

@@ -48,8 +48,8 @@ def catalogue(
     first, *others = probes.first(TRUTHS_DERIVED if experiment.derived else 1)
     derived, faults = _derived_truths(experiment, probes.source.data, view, first.values, taken)
     at_others = [_derived_truths(experiment, probes.source.data, view, other.values, taken)[0] for other in others]
-    for name, value in derived.items():
-        if value.size and all(np.isnan(found[name]).all() for found in (derived, *at_others)):
+    for name in derived:
+        if all(_is_all_nan(found[name]) for found in (derived, *at_others)):
             raise experiment.derived[name].where.error(
                 "it is not a number (NaN) at any simulated truth", "keep it defined for the values that occur"
             )
