@@ -1,4 +1,4 @@
-"""Dask against the local pool, and what the launcher can take in: `python -m benchmarks.cluster`."""
+"""Dask against local workers, and what the launcher can take in: `python -m benchmarks.cluster`."""
 
 import json
 import statistics
@@ -13,17 +13,18 @@ from tempfile import TemporaryDirectory
 from unittest import mock
 
 from benchmarks.harness import ENVIRONMENT, ROOT, SBC, experiment, measure, run_command
-from sbccli.engine.cluster import executor
-from sbccli.engine.folder import open_folder
-from sbccli.engine.plan import prepare
-from sbccli.engine.simulation import Outcome, Simulate, Task
 from sbccli.experiment.load import load_experiment
+from sbccli.plan.planner import prepare
+from sbccli.runner.executors import cluster as executor
+from sbccli.runner.simulation import Simulate, Task
+from sbccli.store.folder import open_folder
+from sbccli.store.outcome import Outcome
 
-# Simulations, and the share of the local pool's throughput that is aimed for.
+# Simulations, and the share of the local workers' throughput that is aimed for.
 CASES = {"schools": (2000, 0.7), "glmm": (150, 0.9)}
 REPEATS, RESULTS = 3, 20_000
 # What each batch holds with 1,000 threads at 1 s a fit.
-BATCH = 1000 // executor.MOST_BATCHES_A_SECOND
+BATCH = 1000 // executor.MAX_BATCHES_A_SECOND
 
 
 @contextmanager
@@ -69,7 +70,7 @@ def intake(address: str, case: str) -> str:
         TemporaryDirectory() as folder,
         open_folder(Path(folder)) as store,
         executor.Cluster(address, lambda _: None) as cluster,
-        mock.patch.object(executor, "MOST_TASKS_A_BATCH", BATCH),
+        mock.patch.object(executor, "MAX_TASKS_A_BATCH", BATCH),
         mock.patch.object(executor, "BATCHES_A_THREAD", 16),
     ):
         start, used = time.perf_counter(), time.process_time()
@@ -83,7 +84,7 @@ def intake(address: str, case: str) -> str:
 
 def main() -> None:
     with two_workers() as address:
-        print("| Case | n | Local pool | Dask | Throughput |\n|---|---|---|---|---|", flush=True)
+        print("| Case | n | Local workers | Dask | Throughput |\n|---|---|---|---|---|", flush=True)
         for case, (n, target) in CASES.items():
             measure([*SBC, "check", experiment(case)])
             with TemporaryDirectory() as out:

@@ -9,9 +9,9 @@ from timeit import timeit
 import pandas as pd
 
 from benchmarks.harness import ROOT, SBC, experiment, measure, run_command
-from sbccli.engine.plan import prepare
 from sbccli.experiment.load import load_experiment
 from sbccli.fitters.base import WHOLE
+from sbccli.plan.planner import prepare
 
 # Prints the peak memory of the launching process alone, in MB, after running it.
 WITH_MEMORY = [
@@ -42,7 +42,7 @@ def simulator_share(case: str, out: Path) -> float:
     (job,) = prepare(load_experiment(experiment(case)), print).jobs
     dataset = job.source.draw(1)
     request = job.request(dataset, 1)
-    draws, log_lik = job.fitter.fit(request).posteriors[WHOLE], job.readings[WHOLE].log_lik
+    draws, log_lik = job.fitter.fit(request).posteriors[WHOLE], job.stored[WHOLE].log_lik
     ours = timeit(lambda: (job.source.draw(1), log_lik.evaluate(dataset.values, request, draws)), number=50) / 50
     return 100 * ours / (ours + pd.read_csv(out / "fits.csv").seconds.mean())
 

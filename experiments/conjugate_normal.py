@@ -6,7 +6,7 @@ from sbccli import Normal
 
 
 def fit(rng: np.random.Generator, data: dict, draws: int) -> dict:
-    """One solve gives all three arms."""
+    """One call gives all three arms."""
     precision = 1 + data["N"]
     mean, sd = np.sum(data["y"]) / precision, precision**-0.5
     displaced = mean + rng.normal(0, sd / 2)

@@ -1,21 +1,54 @@
-"""Simulation-based calibration for Stan models. The interface is the `sbc` command.
+"""Simulation-based calibration for Stan models, from Python or as the `sbc` command.
 
-A Python fitter may return its posterior as one of the predictives here, in place of draws.
+`run`, `check`, `design`, `bias` and `ensemble` do what the commands of those names do, and `load` opens a stored run.
+A Python fitter may return its posterior as a `Normal`, `Mixture`, `Discrete` or `Rank`, in place of draws.
 """
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
+from sbccli.errors import InputError, SbcError, ToolchainError
+
 if TYPE_CHECKING:
+    from sbccli.api.checking import CheckResult
+    from sbccli.api.commands import bias, check, design, ensemble, load, run
+    from sbccli.api.results import Result
+    from sbccli.api.stored_result import StoredResult
     from sbccli.stats.predictives import Discrete, Mixture, Normal, Rank
 
 __version__ = "0.3.0"
-__all__ = ["Discrete", "Mixture", "Normal", "Rank"]
+__all__ = [
+    "CheckResult",
+    "Discrete",
+    "InputError",
+    "Mixture",
+    "Normal",
+    "Rank",
+    "Result",
+    "SbcError",
+    "StoredResult",
+    "ToolchainError",
+    "bias",
+    "check",
+    "design",
+    "ensemble",
+    "load",
+    "run",
+]
+
+# Imported on demand, so that `sbc --help` does not wait for NumPy, nor a worker for the reports.
+_MODULES = {
+    **dict.fromkeys(("bias", "check", "design", "ensemble", "load", "run"), "api.commands"),
+    **dict.fromkeys(("Discrete", "Mixture", "Normal", "Rank"), "stats.predictives"),
+    **{"CheckResult": "api.checking", "Result": "api.results", "StoredResult": "api.stored_result"},
+}
 
 
 def __getattr__(name: str) -> Any:
-    # On demand, so that `sbc --help` does not wait for NumPy.
-    if name not in __all__:
+    if name not in _MODULES:
         raise AttributeError(f"module 'sbccli' has no attribute {name!r}")
-    from sbccli.stats import predictives
+    return getattr(importlib.import_module(f"sbccli.{_MODULES[name]}"), name)
 
-    return getattr(predictives, name)
+
+def __dir__() -> list[str]:
+    return __all__

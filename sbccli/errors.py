@@ -3,7 +3,7 @@
 import difflib
 import errno
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -30,6 +30,10 @@ class InputError(SbcError):
     """Bad input, or a request that is refused."""
 
     exit_code = Exit.BAD_INPUT
+
+    def __init__(self, problem: str, fix: str = "") -> None:
+        super().__init__(f"{problem}\nFix: {fix}" if fix else problem)
+        self.problem = problem
 
 
 class ToolchainError(SbcError):
@@ -58,7 +62,7 @@ class Location:
         return f"{place}: {self.key}" if self.key else place
 
     def error(self, problem: str, fix: str = "") -> InputError:
-        return InputError(f"{self}: {problem}" + (f"\nFix: {fix}" if fix else ""))
+        return InputError(f"{self}: {problem}", fix)
 
 
 def most_alike(name: str, candidates: Iterable[str]) -> str | None:
@@ -71,6 +75,11 @@ def suggest_key(name: str, candidates: Iterable[str], otherwise: str = "") -> st
     """For keys, files and labels, where the nearest one is a fair guess."""
     match = most_alike(name, candidates)
     return f"did you mean `{match}`?" if match else otherwise
+
+
+def require_known(name: str, known: Collection[str], kind: str, where: Location) -> None:
+    if name not in known:
+        raise where.error(f"there is no {kind} `{name}`", suggest_key(name, known, f"choose from {listing(known)}"))
 
 
 def intended(name: str, candidates: Iterable[str]) -> str | None:

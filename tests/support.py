@@ -1,26 +1,33 @@
-"""Running `sbc` as a user does, and reading what it leaves."""
+"""Using sbc as a user does, and reading what it leaves. Only what needs a process of its own gets one."""
 
+import io
 import json
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
+from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import pandas as pd
 
-from sbccli.engine.plan import prepare
+import sbccli
+from sbccli.cli.main import exit_code_of
+from sbccli.experiment.import_isolation import as_in_a_new_process
 from sbccli.experiment.load import load_experiment
+from sbccli.plan.planner import prepare
 
 ROOT = Path(__file__).parents[1]
 CASES = ROOT / "tests" / "cases"
 MODELS = ROOT / "tests" / "models"
 FAULTS = ROOT / "tests" / "faults"
 REFERENCE = json.loads((ROOT / "tests" / "reference_values.json").read_text())
-COMMAND = [sys.executable, "-m", "sbccli"]
+COMMAND = [sys.executable, "-P", "-m", "sbccli"]
 
 # Tests that expect a pass use this alpha, so that they hardly depend on their seed.
 SWITCHBOARD = f"""
@@ -67,6 +74,7 @@ class Run:
     code: int
     text: str
     folder: Path
+    result: object = None
 
     def table(self, name):
         return pd.read_csv(self.folder / f"{name}.csv")
@@ -107,19 +115,50 @@ class Project:
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True} | options
         return subprocess.Popen([*COMMAND, *map(str, arguments)], cwd=self.folder, env=self.environment, **options)
 
-    def sbc(self, *arguments, out="out", **options):
-        process = self.start(*arguments, **options)
+    def run_as_child(self, experiment, *arguments, **options):
+        path = self.write("experiment.yaml", experiment) if isinstance(experiment, str) else experiment
+        return self.finish(self.start("run", path, "--out", "out", "--no-plots", *arguments, **options))
+
+    def finish(self, process, out="out"):
         text, _ = process.communicate(timeout=900)
         assert "Traceback" not in text, text
         return Run(process.returncode, text, self.folder / out)
 
-    def run(self, experiment, *arguments, out="out", plots=False, **options):
-        path = experiment if isinstance(experiment, Path) else self.write("experiment.yaml", experiment)
-        return self.sbc("run", path, "--out", out, *([] if plots else ["--no-plots"]), *arguments, out=out, **options)
+    @contextmanager
+    def inside(self):
+        """In its folder and environment. Gives all that is printed."""
+        with (
+            chdir(self.folder),
+            mock.patch.dict(os.environ, self.environment, clear=True),
+            mock.patch.object(tempfile, "tempdir", str(self.scratch)),
+            redirect_stdout(printed := io.StringIO()),
+            redirect_stderr(printed),
+        ):
+            yield printed
+
+    def sbc(self, *arguments, out="out"):
+        """A command line, in this process."""
+        with self.inside() as printed:
+            code = exit_code_of(list(map(str, arguments)))
+        assert "Traceback" not in printed.getvalue(), printed.getvalue()
+        return Run(code, printed.getvalue(), self.folder / out)
+
+    def run(self, experiment, *settings, command="run", out="out", plots=False, workers=1, **options):
+        """Through the API. An error becomes an exit code and text, so that one table can hold verdicts and refusals."""
+        path = self.write("experiment.yaml", experiment) if isinstance(experiment, str) else experiment
+        with self.inside() as printed:
+            try:
+                result = getattr(sbccli, command)(
+                    path, set=settings, out=out, plots=plots, workers=workers, progress=True, **options
+                )
+            except sbccli.SbcError as error:
+                return Run(error.exit_code, f"{printed.getvalue()}Error: {error}\n", self.folder / out)
+        return Run(result.exit_code, printed.getvalue(), self.folder / out, result)
 
     def plan(self, experiment, *settings):
-        """The checks alone, in this process."""
-        return prepare(load_experiment(self.write("experiment.yaml", experiment), settings), print)
+        """The checks alone."""
+        with as_in_a_new_process():
+            return prepare(load_experiment(self.write("experiment.yaml", experiment), settings), print)
 
     def processes(self):
         """Those that a run in this project started and that are still alive."""

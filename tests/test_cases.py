@@ -10,7 +10,7 @@ def test_correct_models_pass(project, case, quantities):
     """A correct model fails one seed in 20, so two of three must pass."""
     passes = []
     for seed in (1, 2, 3):
-        run = project.run(CASES / f"{case}.yaml", "--seed", seed)
+        run = project.run(CASES / f"{case}.yaml", seed=seed)
         assert run.code in (0, 1), run.text
         assert len(run.summary) == quantities and run.json["arms"][0]["density_check"]["result"] == "agrees"
         passes += [run] * (run.code == 0)

@@ -25,8 +25,8 @@ def first_block(page, language, containing=""):
 
 def test_the_readme_and_the_demo_are_one_experiment_that_agrees_with_its_model(project):
     shutil.copytree(ROOT / "stan_models", project.folder / "stan_models")
-    readme = project.run(first_block("README.md", "yaml"), "--n-sims", 20)
-    demo = project.run(ROOT / "experiments" / "eight_schools.yaml", "--n-sims", 20, out="demo")
+    readme = project.run(first_block("README.md", "yaml"), n_sims=20)
+    demo = project.run(ROOT / "experiments" / "eight_schools.yaml", n_sims=20, out="demo")
     assert readme.pit_bytes == demo.pit_bytes and demo.json["arms"][0]["density_check"]["result"] == "agrees"
 
 

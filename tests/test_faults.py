@@ -13,13 +13,13 @@ from tests.support import CASES, MODELS, NORMAL, PYTHON_SIMULATOR, SWITCHBOARD, 
 
 def first_observations(project, run):
     """y[1] of each dataset, which the switchboard's thresholds look at."""
-    again = project.run(NORMAL, "--set", "derived.first=y[1]", "--set", "quantities=first", out=run.folder.name)
+    again = project.run(NORMAL, "derived.first=y[1]", "quantities=first", out=run.folder.name)
     return again.table("pit").query("quantity == 'first'").set_index("sim").truth
 
 
 def test_binary_and_count_quantities_pass_with_seeded_ties(project):
-    settings = ["--set", "simulator.prior.is_positive=mu > 0", "--set", "simulator.prior.steps=floor(2 * sigma)"]
-    run, again = (project.run(NORMAL, "--n-sims", 300, *settings, out=out) for out in ("a", "b"))
+    settings = ["simulator.prior.is_positive=mu > 0", "simulator.prior.steps=floor(2 * sigma)"]
+    run, again = (project.run(NORMAL, *settings, n_sims=300, out=out) for out in ("a", "b"))
     assert run.code == 0, run.text
     assert run.summary.status[["is_positive", "steps"]].tolist() == ["pass", "pass"]
     assert run.table("pit").query("quantity == 'is_positive'").pit.nunique() == 300
@@ -93,47 +93,47 @@ def test_a_misspelt_or_misshapen_truth_stops_before_any_fit(project, old, new, b
 
 
 def test_when_every_fit_fails_stans_error_is_shown(project):
-    run = project.run(NORMAL, "--set", "data.fail_above=-.inf", "--n-sims", 6, plots=True)
+    run = project.run(NORMAL, "data.fail_above=-.inf", n_sims=6, plots=True)
     assert run.code == 3 and run.json["verdict"] == "inconclusive"
     assert "First error (simulation 1" in run.text and "y[1] is too large" in run.text
     assert run.table("pit").empty and run.json["fits"]["failed"] == 6
 
 
 def test_when_nothing_is_ranked_there_is_no_pass(project):
-    run = project.run(NORMAL, "--set", "exclude=*")
+    run = project.run(NORMAL, "exclude=*")
     assert run.code == 3 and "Nothing was ranked" in run.text
 
 
 @pytest.mark.parametrize(("switch", "reason"), [("fail_above", "too large"), ("crash_above", "out of range")])
 def test_three_of_thirty_fits_fail(project, switch, reason):
     largest = first_observations(project, project.run(NORMAL)).nlargest(4)
-    run = project.run(NORMAL, "--set", f"data.{switch}={largest.iloc[2:].mean()}")
+    run = project.run(NORMAL, f"data.{switch}={largest.iloc[2:].mean()}")
     assert run.code == 0 and (run.summary.n == 27).all()
     failed = run.table("fits").query("status == 'failed'")
     assert set(failed.sim) == set(largest.index[:3])
     assert failed.seed.notna().all() and failed.message.str.contains(reason).all()
     assert "covers only the 27 of 30" in run.text
-    assert project.run(NORMAL, "--set", f"data.{switch}={largest.iloc[3] - 1e-9}").code == 3
+    assert project.run(NORMAL, f"data.{switch}={largest.iloc[3] - 1e-9}").code == 3
 
 
 def test_a_fit_that_never_ends_is_stopped_and_leaves_no_child(project):
     largest = first_observations(project, project.run(NORMAL)).nlargest(2)
-    run = project.run(NORMAL, "--set", f"data.hang_above={largest.mean()}", "--set", "fit.timeout=3")
+    run = project.run(NORMAL, f"data.hang_above={largest.mean()}", "fit.timeout=3")
     assert run.table("fits").query("status == 'timeout'").sim.tolist() == [largest.index[0]]
     assert run.code == 0 and not project.processes() and not list(project.scratch.iterdir())
 
 
 def test_a_fit_that_prints_megabytes_finishes(project):
-    run = project.run(NORMAL, "--set", "data.chatter=50000", "--n-sims", 4)
+    run = project.run(NORMAL, "data.chatter=50000", n_sims=4)
     assert run.json["fits"]["ok"] == 4 and len(run.text) < 3000
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("rng.normal()", "np.random.normal()", "`prior` does not repeat"),
-        ("rng.normal(params", "np.random.normal(params", "`likelihood` does not repeat"),
-        ("rng.normal()", "np.random.default_rng(1).normal()", "`mu` never moves: the simulator only repeats"),
+        ("rng.normal()", "np.random.normal()", "`prior` is not reproducible"),
+        ("rng.normal(params", "np.random.normal(params", "`likelihood` is not reproducible"),
+        ("rng.normal()", "np.random.default_rng(1).normal()", "`mu` never moves: it is the same in every simulation"),
         ("rng.normal(params", "np.random.default_rng(1).normal(params", "`likelihood` only repeats"),
     ],
 )
@@ -147,7 +147,7 @@ WHOLE = SWITCHBOARD + f"simulator: {{stan: {MODELS / 'whole_simulator.stan'}}}\n
 
 
 def test_all_datasets_of_a_stan_simulator_differ(project):
-    run = project.run(WHOLE, "--set", "data.overflow_above=.inf", "--n-sims", 100)
+    run = project.run(WHOLE, "data.overflow_above=.inf", n_sims=100)
     assert run.code == 0, run.text
     distinct = run.table("pit").groupby("quantity").truth.nunique()
     assert distinct[["mu", "sigma", "first"]].tolist() == [100] * 3
@@ -155,9 +155,9 @@ def test_all_datasets_of_a_stan_simulator_differ(project):
 
 
 def test_a_simulator_that_overflows_is_reported_and_never_fitted(project):
-    always = project.run(WHOLE, "--set", "data.overflow_above=-.inf")
+    always = project.run(WHOLE, "data.overflow_above=-.inf")
     assert always.code == 2 and "`y`" in always.text and "poisson_log_rng" in always.text
-    sometimes = project.run(WHOLE, "--set", "data.overflow_above=1.6", "--n-sims", 100)
+    sometimes = project.run(WHOLE, "data.overflow_above=1.6", n_sims=100)
     failed = sometimes.table("fits").query("status == 'failed'")
     assert len(failed) and failed.message.str.contains("`y`.*poisson_log_rng").all()
     ranked = sometimes.table("pit")

@@ -1,13 +1,14 @@
-"""`sbc init` and `sbc schema`."""
+"""`sbc init`, `sbc setup` and `sbc schema`."""
 
-import os
 import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from sbccli.errors import InputError, Location
+from sbccli.api.arguments import as_progress
+from sbccli.cli.options import screen
+from sbccli.errors import InputError
 
 
 def init(
@@ -21,60 +22,32 @@ def init(
     ] = None,
 ) -> None:
     """Write a first experiment for a model, or copy an example. Alone, it lists the examples."""
-    from sbccli.experiment.examples import example_files, examples
-    from sbccli.report.terminal import out as terminal
+    from sbccli.api.templates import copy_example, write_template
+    from sbccli.experiment.examples import examples
 
     if (example and (model or data)) or (data and not model):
         raise InputError("give a model, with or without --data, or else --example")
     if model:
         path = out or Path(f"{model.stem}.yaml")
-        text = _starter(model, data, path.parent)
-        _write_new({path: text.encode()})
-        first = "Fill in each TODO there, then" if ": TODO" in text else "Next,"
-        terminal.print(
-            f"Wrote {path}. {first} run:\n  sbc check {shlex.quote(str(path))}\n  sbc run {shlex.quote(str(path))}"
-        )
+        first = "Fill in each TODO there, then" if write_template(model, data, path, as_progress(True).say) else "Next,"
+        quoted = shlex.quote(str(path))
+        screen().print(f"Wrote {path}. {first} run:\n  sbc check {quoted}\n  sbc run {quoted}")
     elif example:
-        (files, command), folder = example_files(example), out or Path(example)
-        _write_new({folder / name: content for name, content in files.items()})
-        terminal.print(f"Wrote {folder}/. Next, run:\n  sbc {command} {shlex.quote(str(folder / next(iter(files))))}")
+        command, path = copy_example(example, out or Path(example))
+        screen().print(f"Wrote {path.parent}/. Next, run:\n  sbc {command} {shlex.quote(str(path))}")
     else:
-        terminal.print("For your own model: sbc init MODEL.stan\nFor an example: sbc init --example NAME\n")
-        terminal.print("\n".join(f"  {name}" for name in examples()))
+        screen().print("For your own model: sbc init MODEL.stan\nFor an example: sbc init --example NAME\n")
+        screen().print("\n".join(f"  {name}" for name in examples()))
 
 
-def _starter(model: Path, data_file: Path | None, folder: Path) -> str:
-    from sbccli.experiment.data import Data
-    from sbccli.experiment.files import read_file
-    from sbccli.experiment.spec import StanSource
-    from sbccli.report.terminal import say
-    from sbccli.stan.build import describe
-    from sbccli.stan.starter import Starter
-    from sbccli.stan.toolchain import ensure_toolchain
+def setup() -> None:
+    """Show the Stan toolchain in use, installing one first if there is none."""
+    from sbccli.stan.toolchain import cache_folder, ensure_toolchain
 
-    file, where = read_file(model, Location("model")), Location("--data")
-    data = Data.of_file(read_file(data_file, where), where) if data_file else Data()
-    described = describe(StanSource(file, (file.path.parent,), Location("model")), ensure_toolchain(say))
-    data.read_as_declared(described.interface.dimensions)
-    data_path = _seen_from(folder, data_file) if data_file else None
-    starter = Starter(described.formatted, _seen_from(folder, model), data_path, data)
-    data.require_numbers(starter.of_block("data"))
-    return starter.text()
-
-
-def _seen_from(folder: Path, path: Path) -> str:
-    return str(path) if path.is_absolute() else os.path.relpath(path, folder)
-
-
-def _write_new(contents: dict[Path, bytes]) -> None:
-    for path in contents:
-        if blocker := next(
-            (place for place in (path, *path.parents) if place.is_file() or (place == path and place.exists())), None
-        ):
-            raise InputError(f"{blocker} exists, and is never overwritten\nFix: choose another place with --out")
-    for path, content in contents.items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
+    toolchain = ensure_toolchain(as_progress(True).say)
+    compiler = toolchain.build_environment().get("CXX", "the system's")
+    rows = [("CmdStan", f"{toolchain.version}, from {toolchain.origin}"), ("Path", str(toolchain.path))]
+    screen().columns([*rows, ("Compiler", compiler), ("Cache", str(cache_folder()))])
 
 
 def schema() -> None:

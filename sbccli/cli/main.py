@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import traceback
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Annotated
 
@@ -12,29 +13,41 @@ import typer
 
 from sbccli import __version__
 from sbccli.cli.check import check
-from sbccli.cli.init import init, schema
+from sbccli.cli.init import init, schema, setup
 from sbccli.cli.inspect import inspect
 from sbccli.cli.options import VerdictExit
-from sbccli.cli.questions import bias, design, ensemble
-from sbccli.cli.report import report
-from sbccli.cli.run import run
-from sbccli.cli.setup import setup
+from sbccli.cli.report import adding_command_for, report
+from sbccli.cli.run import command_for, run
 from sbccli.cli.signals import handled_by
 from sbccli.cli.widen import widen
-from sbccli.engine.executor import ONE_THREAD
 from sbccli.errors import Exit, SbcError, explain_os_error, printable
+from sbccli.readings.registry import READINGS
+from sbccli.runner.executors.base import ONE_THREAD
 
-app = typer.Typer(
-    help="Tell whether a Stan model's posterior can be trusted, by simulation-based calibration.",
-    epilog="Exit codes: 0 pass, 1 fail, 2 bad input, 3 inconclusive, 4 toolchain or internal error, 130 interrupted.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in (init, check, run, report, inspect, widen, design, bias, ensemble, setup, schema):
-    app.command()(command)
+EXIT_CODES = "Exit codes: 0 pass, 1 fail, 2 bad input, 3 inconclusive, 4 toolchain or internal error, 130 interrupted."
+WITH_OWN_OPTIONS: dict[str, Callable[..., None]] = {"run": run, "widen": widen}
+
+
+def _app() -> typer.Typer:
+    app = typer.Typer(
+        callback=_options,
+        help="Tell whether a Stan model's posterior can be trusted, by simulation-based calibration.",
+        epilog=EXIT_CODES,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.command()(init)
+    app.command()(check)
+    for name, entry in READINGS.items():
+        usual = command_for(name) if entry.takes_experiment else adding_command_for(name)
+        app.command(name, help=entry.help)(WITH_OWN_OPTIONS.get(name, usual))
+    others: list[Callable[..., None]] = [report, inspect, setup, schema]
+    for command in others:
+        app.command()(command)
+    return app
 
 
 def _print_version(asked: bool) -> None:
@@ -43,7 +56,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
@@ -52,7 +64,7 @@ def _options(
     pass
 
 
-def _mend_streams() -> None:
+def _repair_streams() -> None:
     for descriptor, name in enumerate(("stdin", "stdout", "stderr")):
         stream = getattr(sys, name)
         if stream is None:
@@ -64,23 +76,28 @@ def _mend_streams() -> None:
 
 
 def main() -> None:
-    _mend_streams()
+    _repair_streams()
     os.environ.update(ONE_THREAD | dict(os.environ))
     # Imports make many objects and no garbage; looking for some, then and at exit, costs a tenth of a short run.
     gc.set_threshold(20_000)
     with handled_by(signal.default_int_handler):
-        code, message = _run()
+        code = exit_code_of(sys.argv[1:])
     gc.freeze()
-    with suppress(OSError):
-        if message:
-            print(printable(message), file=sys.stderr)
     sys.exit(code)
 
 
-def _run() -> tuple[int, str]:
+def exit_code_of(arguments: Sequence[str]) -> int:
+    code, message = _run(arguments)
+    if message:
+        with suppress(OSError):
+            print(printable(message), file=sys.stderr)
+    return code
+
+
+def _run(arguments: Sequence[str]) -> tuple[int, str]:
     """Only a failed calibration may exit with 1, which Python and typer would also use for their own troubles."""
     try:
-        app(prog_name="sbc")
+        _app()(arguments, prog_name="sbc")
     except VerdictExit as verdict:
         return verdict.exit_code, ""
     except SystemExit as ending:
@@ -96,6 +113,6 @@ def _run() -> tuple[int, str]:
     except Exception:
         return (
             Exit.INTERNAL,
-            f"{traceback.format_exc()}Error: this is a fault in sbc; please report it with the text above",
+            f"{traceback.format_exc()}Error: this is a bug in sbc; please report it with the text above",
         )
     return Exit.PASS, ""

@@ -1,26 +1,34 @@
-"""`sbc run`."""
+"""`sbc run`, and the other commands that take an experiment."""
 
+import logging
+import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from sbccli.cli.check import checked_plan
+from sbccli.api.arguments import Options
+from sbccli.api.commands import execute
 from sbccli.cli.options import (
     ExperimentPath,
     Fresh,
     NoPlots,
     NSims,
     Out,
-    Request,
     Scenarios,
     Scheduler,
     Seed,
     Settings,
+    VerdictExit,
     Workers,
-    all_settings,
 )
-from sbccli.errors import Exit
+from sbccli.cli.signals import terminal
+from sbccli.readings.registry import MAIN
+
+ExperimentOrReport = Annotated[
+    Path, typer.Argument(metavar="FILE", help="The experiment, in YAML; or a run's report folder, to reuse its fits.")
+]
 
 
 def run(
@@ -37,20 +45,30 @@ def run(
     fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop as soon as a failure is beyond doubt.")] = False,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the verdict as JUnit XML.")] = None,
 ) -> None:
-    """Run an experiment: is the posterior calibrated? Running it again resumes."""
-    request = Request(
-        "run", file, out, all_settings(settings, n_sims, seed, scenarios), workers, scheduler, not no_plots, fresh
-    )
-    with request.executors() as (executor, painter):
-        from sbccli.cli.fitting import calibrate
-        from sbccli.engine.folder import check_usable, open_folder
-        from sbccli.experiment.load import load_experiment
-        from sbccli.report.junit import clear_junit
+    command = command_for(MAIN, fail_fast=fail_fast, junit=junit)
+    command(file, out, n_sims, seed, workers, scheduler, settings, scenarios, no_plots, fresh)
 
-        if junit:
-            clear_junit(junit)
-        check_usable(request.folder)
-        plan = checked_plan(load_experiment(file, request.settings))
-        with open_folder(request.folder, fresh=fresh) as store:
-            verdict = calibrate(plan, request.folder, store, executor, painter, fail_fast=fail_fast, junit=junit)
-    request.finish(Exit[verdict.name])
+
+def command_for(name: str, **own_options: object) -> Callable[..., None]:
+    def command(
+        file: ExperimentOrReport,
+        out: Out = None,
+        n_sims: NSims = None,
+        seed: Seed = None,
+        workers: Workers = None,
+        scheduler: Scheduler = None,
+        settings: Settings = None,
+        scenarios: Scenarios = None,
+        no_plots: NoPlots = False,
+        fresh: Fresh = False,
+    ) -> None:
+        if scheduler is not None:
+            # What matters of Dask's troubles is said in our own words.
+            logging.disable()
+            warnings.filterwarnings("ignore", module="distributed")
+        options: Options = {"out": out, "n_sims": n_sims, "seed": seed, "workers": workers, "scheduler": scheduler}
+        options |= {"set": settings or [], "scenarios": scenarios or [], "plots": not no_plots, "fresh": fresh}
+        options["progress"] = terminal()
+        raise VerdictExit(execute(name, file, own_options, **options).exit_code)
+
+    return command

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
+from sbccli.report.progress import Progress
+
 
 @contextmanager
 def handled_by(handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
@@ -18,3 +20,16 @@ def handled_by(handler: Callable[[int, FrameType | None], object]) -> Iterator[N
     finally:
         for number, previous in before.items():
             signal.signal(number, previous)
+
+
+def terminal() -> Progress:
+    from sbccli.report.terminal import Terminal
+
+    class InterruptibleTerminal(Terminal):
+        @contextmanager
+        def fitting(self) -> Iterator[None]:
+            # A signal only sets a flag here, so it can never land between two writes to the store.
+            with handled_by(lambda *_: setattr(self, "is_interrupted", True)), super().fitting():
+                yield
+
+    return InterruptibleTerminal()

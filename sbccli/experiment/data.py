@@ -13,7 +13,7 @@ from sbccli.errors import InputError, Location
 from sbccli.experiment.files import SourceFile
 from sbccli.experiment.r_dump import read_r_dump
 from sbccli.experiment.table_layout import NUMBER, doubtful_thousands, has_decimal_commas, layout, standard
-from sbccli.experiment.totals import totals_row
+from sbccli.experiment.totals_row import totals_row
 from sbccli.values import Values, as_value, is_plain
 
 _TRUTH_VALUES = {"true": "1", "false": "0"}
@@ -86,7 +86,7 @@ class Data:
             try:
                 self.values[name] = as_value(raw)
             except ValueError as error:
-                self.others[name] = NotNumbers(raw, str(where.error(f"this is no array of numbers: {error}")))
+                self.others[name] = NotNumbers(raw, str(where.error(f"this is not an array of numbers: {error}")))
 
     def require_numbers(self, names: Iterable[str]) -> None:
         for name in names:

@@ -12,9 +12,9 @@ import yaml
 
 from sbccli.errors import InputError, Location, listing
 
-MOST_NESTING = 40
+MAX_NESTING = 40
 TO_FILL_IN = "TODO"
-MOST_VALUES = 2_000_000
+MAX_VALUES = 2_000_000
 QUOTING_FIX = 'put quotes around an expression, glob or element inside { } or [ ], as in ["beta[2]", "z*"]'
 
 KeyPath = tuple[str | int, ...]
@@ -51,7 +51,7 @@ def dotted(path: KeyPath) -> str:
 
 def read_yaml(text: str, file: str) -> Document:
     # Reading that many values would take seconds.
-    if max(text.count(","), text.count("\n")) > MOST_VALUES:
+    if max(text.count(","), text.count("\n")) > MAX_VALUES:
         raise _too_many_values(Location(file))
     try:
         reader = _Reader(yaml.parse(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader)), file)
@@ -70,9 +70,20 @@ def read_yaml(text: str, file: str) -> Document:
         raise Location(file).error(f"YAML cannot read it: {str(error).splitlines()[0]}") from None
 
 
+class _Dumper(yaml.SafeDumper):
+    """Also quotes text such as `1e3`, which YAML 1.1 leaves bare and we would read back as a number."""
+
+
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(f"{REAL.pattern}$"), list("+-.0123456789"))
+
+
+def write_yaml(content: Any) -> str:
+    return yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)
+
+
 def _too_many_values(where: Location) -> InputError:
     return where.error(
-        f"the file holds more than {MOST_VALUES:,} values, aliases expanded", "move data to a JSON or CSV file"
+        f"the file holds more than {MAX_VALUES:,} values, aliases expanded", "move data to a JSON or CSV file"
     )
 
 
@@ -124,14 +135,13 @@ class _Reader:
                 content = another if content is None else content
         if self.unfilled:
             rest = listing((where.key.rpartition(".")[2] for where in self.unfilled[1:]), 12)
-            raise self.unfilled[0].error(
-                f"this is still {TO_FILL_IN}" + f", as are {rest}" * (len(self.unfilled) > 1), "fill it in"
-            )
+            others = f", as are {rest}" if len(self.unfilled) > 1 else ""
+            raise self.unfilled[0].error(f"this is still {TO_FILL_IN}{others}", "fill it in")
         return content
 
     def value(self, event: Any, path: KeyPath) -> Any:
-        if len(path) > MOST_NESTING:
-            raise self.where(event, path[:1]).error(f"the file nests more than {MOST_NESTING} deep")
+        if len(path) > MAX_NESTING:
+            raise self.where(event, path[:1]).error(f"the file nests more than {MAX_NESTING} deep")
         before = self.count
         self.count += 1
         if isinstance(event, yaml.AliasEvent):
@@ -151,7 +161,7 @@ class _Reader:
                 value.append(self.value(item, (*path, len(value))))
         else:
             value = self.mapping(path, flow=event.flow_style)
-        if self.count > MOST_VALUES:
+        if self.count > MAX_VALUES:
             raise _too_many_values(self.where(event, path))
         if event.anchor and not isinstance(event, yaml.AliasEvent):
             self.anchors[event.anchor] = (value, self.count - before)

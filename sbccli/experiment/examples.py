@@ -3,8 +3,9 @@
 import re
 from pathlib import Path
 
-from sbccli.errors import InputError, suggest_key
+from sbccli.errors import Location, require_known
 from sbccli.experiment.load import load_experiment
+from sbccli.experiment.needs import Needs
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel has them inside the package, and a checkout beside it.
@@ -16,17 +17,14 @@ def examples() -> dict[str, Path]:
     return {path.stem: path for path in sorted((ROOT / "experiments").glob("*.yaml"))}
 
 
-def example_files(name: str) -> tuple[dict[str, bytes], str]:
-    """By relative path, with the models beside the experiment; and the command that it is for."""
+def example_files(name: str, needs: Needs) -> dict[str, bytes]:
+    """By relative path, with the experiment first and the models beside it."""
     known = examples()
-    if name not in known:
-        close = suggest_key(name, known)
-        raise InputError(f"--example: there is none called `{name}`\nFix: {close or '`sbc init` lists them'}")
+    require_known(name, known, "example", Location("--example"))
     text = known[name].read_text(encoding="utf-8")
-    command = (re.findall(r"^# For `sbc (\w+)`", text) or ["run"])[0]
-    paths = [file.path for file in load_experiment(known[name], (), command).files]
+    paths = [file.path for file in load_experiment(known[name], (), needs).files]
     for path in paths:
         included = re.findall(r"^\s*#include (\S+)", path.read_text(encoding="utf-8"), re.MULTILINE)
         paths += [path.with_name(other) for other in included if path.with_name(other) not in paths]
     places = {"/".join(path.relative_to(ROOT.absolute()).parts[1:]): path.read_bytes() for path in paths}
-    return {known[name].name: text.replace(MODELS, "").encode(), **places}, command
+    return {known[name].name: text.replace(MODELS, "").encode(), **places}

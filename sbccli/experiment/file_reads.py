@@ -14,7 +14,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -73,7 +73,7 @@ class _Watcher:
     def begin(self, script: Path) -> None:
         if not self.since:
             self.since, self.folder = time.time(), os.getcwd()
-            sys.addaudithook(self.hook)
+            _add_hook()
         self.script = script
 
     def hook(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -147,6 +147,17 @@ def _is_the_users(path: str, folder: Path) -> bool:
 
 
 _watcher = _Watcher()
+
+
+@cache
+def _add_hook() -> None:
+    """Python cannot remove a hook, so one serves all the watchers of a process."""
+    sys.addaudithook(lambda event, arguments: _watcher.hook(event, arguments))
+
+
+def forget_reads() -> None:
+    global _watcher
+    _watcher = _Watcher()
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,10 @@ from sbccli.errors import Location, suggest_key
 
 MEGABYTE = 2**20
 LARGEST_FILE = 500 * MEGABYTE
+# The script that stands for a callable has its pickle and its source on lines that start like this. They can differ
+# between sessions, so the script also has a digest of the callable, and they do not count.
+PICKLE_LINE, SOURCE_LINE = "_PICKLED_BY_SBC = ", "# sbc| "
+_UNSTABLE_LINES = re.compile(f"^({PICKLE_LINE}|{re.escape(SOURCE_LINE)}).*\n".encode(), re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -20,7 +25,8 @@ class SourceFile:
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(self.content).hexdigest()
+        content = _UNSTABLE_LINES.sub(b"", self.content) if self.path.suffix == ".py" else self.content
+        return hashlib.sha256(content).hexdigest()
 
     @property
     def shown(self) -> str:

@@ -7,19 +7,12 @@ from typing import Any
 import numpy as np
 
 from sbccli.errors import Location, listing, suggest_key
+from sbccli.experiment import schema
 from sbccli.experiment.data import Data, read_json
 from sbccli.experiment.references import References
-from sbccli.experiment.schema import (
-    METHOD_OPTIONS,
-    FitBasics,
-    FitSection,
-    InertOptions,
-    LbfgsOptions,
-    OptimiserSection,
-    StanOptions,
-)
+from sbccli.experiment.schema import FitSection
 from sbccli.experiment.spec import FROM_PATHFINDER, POSTERIOR, PYTHON, FitSpec, Inits
-from sbccli.stats.convergence import FEWEST_DRAWS
+from sbccli.stats.convergence import MIN_DRAWS
 from sbccli.values import Values, is_plain
 
 STAN_CHAINS, STAN_ITERATIONS = 4, 1000
@@ -33,13 +26,16 @@ At = Callable[..., Location]
 def fit_spec(section: FitSection, references: References, mode: str) -> FitSpec:
     at = partial(references.document.at, "fit")
     if section.python:
-        for key in sorted(section.model_fields_set - {"python", "draws", "timeout"}):
-            raise at(key).error("a Python fitter has no such option", "remove it, or pass it to the fitter in `data`")
+        if foreign := section.model_fields_set - {"python", "draws", "timeout"}:
+            raise at(min(foreign)).error(
+                "a Python fitter has no such option", "remove it, or pass it to the fitter in `data`"
+            )
         function = references.function(section.python, "fit", "python")
         return FitSpec(PYTHON, "", section.draws, section.timeout, python=function)
-    own = METHOD_OPTIONS[section.method].model_fields.keys()
-    shared = FitBasics.model_fields | StanOptions.model_fields | InertOptions.model_fields
-    for key in sorted(section.model_fields_set - own - shared.keys()):
+    own = schema.METHOD_OPTIONS[section.method].model_fields.keys()
+    shared = schema.FitBasics.model_fields | schema.StanOptions.model_fields | schema.InertOptions.model_fields
+    if foreign := section.model_fields_set - own - shared.keys():
+        key = min(foreign)
         raise at(key).error(f"`method: {section.method}` has no such option", _fix_for_foreign(key, section.method))
     options = section.model_dump(include=own - {"effort"}, exclude_defaults=True)
     inits = _inits(section.inits, references, at("inits"))
@@ -56,11 +52,11 @@ def fit_spec(section: FitSection, references: References, mode: str) -> FitSpec:
 
 
 def _fix_for_foreign(key: str, method: str) -> str:
-    if method == "laplace" and key in OptimiserSection.model_fields:
+    if method == "laplace" and key in schema.OptimiserSection.model_fields:
         return "put it under `opt_args`"
     if key == "iter":
         return f"did you mean `{'iter_sampling' if method == 'nuts' else 'max_lbfgs_iters'}`?"
-    owners = [name for name, options in METHOD_OPTIONS.items() if key in options.model_fields]
+    owners = [name for name, options in schema.METHOD_OPTIONS.items() if key in options.model_fields]
     return f"remove it, or choose a method that has it: {listing(owners)}"
 
 
@@ -74,10 +70,12 @@ def _check_pathfinder(section: FitSection, at: At) -> None:
         )
 
 
-def _check_optimiser(section: OptimiserSection, at: At) -> None:
-    foreign = {"lbfgs": [], "bfgs": ["history_size"], "newton": list(LbfgsOptions.model_fields)}[section.algorithm]
-    for key in sorted(section.model_fields_set & set(foreign)):
-        raise at("opt_args", key).error(f"`algorithm: {section.algorithm}` has no such option", "remove it")
+def _check_optimiser(section: schema.OptimiserSection, at: At) -> None:
+    foreign = {"lbfgs": [], "bfgs": ["history_size"], "newton": list(schema.LbfgsOptions.model_fields)}[
+        section.algorithm
+    ]
+    if given := section.model_fields_set & set(foreign):
+        raise at("opt_args", min(given)).error(f"`algorithm: {section.algorithm}` has no such option", "remove it")
 
 
 def _settle_nuts(section: FitSection, options: dict[str, Any], references: References, at: At, usual: str) -> str:
@@ -88,7 +86,7 @@ def _settle_nuts(section: FitSection, options: dict[str, Any], references: Refer
         raise at(exact_keys[0]).error("`effort: auto` chooses this itself", "remove it, or write `effort: exact`")
     if effort == "exact":
         chains, length = options.get("chains", STAN_CHAINS), options.get("iter_sampling", STAN_ITERATIONS)
-        if chains * length < section.draws or length < FEWEST_DRAWS:
+        if chains * length < section.draws or length < MIN_DRAWS:
             raise at("iter_sampling").error(
                 f"{chains} chain(s) of {length} cannot supply {section.draws} `draws` and their diagnostics",
                 "sample longer, about ten times `draws`",

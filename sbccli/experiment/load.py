@@ -10,8 +10,9 @@ from sbccli.errors import Location
 from sbccli.experiment.data import Data
 from sbccli.experiment.design_settings import design_spec
 from sbccli.experiment.document import QUOTING_FIX, Document, KeyPath, read_yaml
-from sbccli.experiment.files import MEGABYTE, read_file
+from sbccli.experiment.files import MEGABYTE, SourceFile, read_file
 from sbccli.experiment.fit_settings import fit_spec
+from sbccli.experiment.needs import FOR_CALIBRATION, Needs
 from sbccli.experiment.overrides import data_sources, with_settings
 from sbccli.experiment.pool_settings import pool_spec
 from sbccli.experiment.references import References
@@ -25,33 +26,44 @@ from sbccli.expressions.expression import Expression
 from sbccli.expressions.syntax import NAME
 
 LARGEST_EXPERIMENT = 10 * MEGABYTE
-ENSEMBLE_WORLDS = 20_000
 
 
-def load_experiment(path: Path, settings: Sequence[str] = (), command: str | None = "run") -> Experiment:
-    """Without a `command`, it is loaded for the one that it seems to be written for."""
-    file = read_file(path, Location("experiment"), LARGEST_EXPERIMENT)
+def read_experiment(written: Path | SourceFile, settings: Sequence[str]) -> tuple[SourceFile, Document]:
+    """A SourceFile holds an experiment that was given as a dict, and so has no lines to point to."""
+    file = read_file(written, Location("experiment"), LARGEST_EXPERIMENT) if isinstance(written, Path) else written
     if file.path.suffix == ".stan":
         raise Location(file.shown).error("this is a Stan program", "give the YAML file that names it under `model:`")
     document = read_yaml(file.text(), file.shown)
     if not isinstance(document.content, dict):
-        raise Location(file.shown).error(
-            "this is no experiment", "write `model:` and `simulator:` keys, as in the README"
-        )
-    document = with_settings(document, settings)
-    keys = validate(document)
-    references = References(document, file.path.parent)
-    variants = dict(scenario_documents(document, keys))
-    first = validate(next(iter(variants.values())))
-    command = command or _likely_command(first)
+        raise Location(file.shown).error("this is not an experiment", "write the keys `model:` and `simulator:`")
+    if file is written:
+        document = replace(document, places=dict.fromkeys(document.places, (file.shown, None)))
+    return file, with_settings(document, settings)
+
+
+def first_scenario_keys(document: Document) -> ExperimentFile:
+    return validate(next(scenario_documents(document, validate(document)))[1])
+
+
+def load_experiment(
+    written: Path | SourceFile,
+    settings: Sequence[str] = (),
+    needs: Needs = FOR_CALIBRATION,
+    in_memory: Sequence[SourceFile] = (),
+) -> Experiment:
+    """`in_memory` are files that the experiment names, but that are not on the disk."""
+    file, document = read_experiment(written, settings)
+    keys, references = validate(document), References(document, file.path.parent, in_memory)
     loader = _Loader(
-        references, command, needs_fits=command != "ensemble" and not (command == "design" and first.design.linear)
+        references, needs, needs.takes_closed_form and first_scenario_keys(document).design.linear is not None
     )
-    scenarios = tuple(loader.scenario(name, variant) for name, variant in variants.items())
-    if loader.needs_fits:
+    scenarios = tuple(loader.scenario(name, variant) for name, variant in scenario_documents(document, keys))
+    if scenarios[0].arms:
         loader.check_settings_took_effect()
     selection = _selection(keys, document)
-    is_sized = "n_sims" in keys.model_fields_set or command != "ensemble"
+    if not needs.correct_model:
+        selection = replace(selection, exclude=(*selection.exclude, JOINT_LOG_LIK))
+    split_by = keys.split_by if needs.verdict else {}
     return Experiment(
         file=file,
         resolved=document.content,
@@ -59,38 +71,27 @@ def load_experiment(path: Path, settings: Sequence[str] = (), command: str | Non
         files=tuple(references.files.values()),
         places={key: document.at(key) for key in ExperimentFile.model_fields},
         scenarios=scenarios,
-        n_sims=keys.n_sims if is_sized else ENSEMBLE_WORLDS,
+        n_sims=keys.n_sims if "n_sims" in keys.model_fields_set else needs.default_n_sims or keys.n_sims,
         seed=keys.seed,
         alpha=keys.alpha,
         level=keys.level,
         bins=keys.bins,
-        selection=replace(selection, exclude=(*selection.exclude, *[JOINT_LOG_LIK] * (command == "bias"))),
+        selection=selection,
         derived=_derived(keys, document),
-        split_by={
-            name: Expression(text, document.at("split_by", name))
-            for name, text in keys.split_by.items()
-            if command == "run"
-        },
+        split_by={name: Expression(text, document.at("split_by", name)) for name, text in split_by.items()},
         log_lik=keys.log_lik,
         accept=None if keys.accept is None else Expression(keys.accept, document.at("accept")),
         flat_prior=tuple(keys.flat_prior),
         baseline=keys.baseline,
         mode=keys.mode,
         truth_from=keys.truth_from or keys.baseline,
-        command=command,
+        needs=needs,
     )
 
 
-def _likely_command(keys: ExperimentFile) -> str:
-    if keys.simulator is None:
-        return "design" if keys.design.linear else "run"
-    has_data = keys.simulator.likelihood or keys.simulator.python or keys.simulator.stan or keys.simulator.replicate
-    return "bias" if keys.truth else "run" if has_data or keys.model else "ensemble"
-
-
 class _Loader:
-    def __init__(self, references: References, command: str, *, needs_fits: bool) -> None:
-        self.references, self.command, self.needs_fits = references, command, needs_fits
+    def __init__(self, references: References, needs: Needs, is_closed_form: bool) -> None:
+        self.references, self.needs, self.is_closed_form = references, needs, is_closed_form
         self.sources: dict[KeyPath | tuple[KeyPath, str], Data] = {}
         """Each is read once, however many scenarios share it."""
         self.in_effect: set[str] = set()
@@ -99,14 +100,12 @@ class _Loader:
         keys, references = validate(document), self.references.within(document)
         data = self.data(references)
         design = design_spec(keys.design, references)
-        if not self.needs_fits:
-            simulator = (
-                SimulatorSpec(document.at("simulator"))
-                if self.command == "design"
-                else _simulator(keys, references, False)
-            )
+        if self.is_closed_form:
+            return Scenario(name, data, SimulatorSpec(document.at("simulator")), (), None, design)
+        simulator = _simulator(keys, references, needs_data=self.needs.fits)
+        if not self.needs.fits:
             return Scenario(name, data, simulator, (), None, design)
-        simulator, pool = _simulator(keys, references, True), pool_spec(keys, references, self.command)
+        pool = pool_spec(keys, references, self.needs)
         arms = tuple(self.arm(label, variant, data) for label, variant in arm_documents(document, keys))
         return Scenario(name, data, simulator, arms, pool, design)
 
@@ -137,10 +136,11 @@ class _Loader:
             if identity not in self.sources:
                 self.sources[identity] = _data_source(source, key, references)
             added = self.sources[identity]
-            for name in added.values | added.others if isinstance(source, dict) else ():
-                is_new_option = added.places[name].file == "--set" and name not in data.values | data.others
-                if is_new_option or origin[0] != "data":
-                    data.overrides[name] = added.places[name]
+            if isinstance(source, dict):
+                for name in added.values | added.others:
+                    is_new_option = added.places[name].file == "--set" and name not in data.values | data.others
+                    if is_new_option or origin[0] != "data":
+                        data.overrides[name] = added.places[name]
             data.update(added)
         return data
 
@@ -157,7 +157,8 @@ class _Loader:
 
 def _keys_from_options(document: Document) -> Iterator[str]:
     """Those settings of the model and the fit that the command line gave."""
-    paths = [("model",)] * ("model" in document.content) + [("fit", key) for key in document.content.get("fit") or {}]
+    paths: list[KeyPath] = [("model",)] if "model" in document.content else []
+    paths += [("fit", key) for key in document.content.get("fit") or {}]
     return (where.key for path in paths if (where := document.at(*path)).file == "--set")
 
 
@@ -193,7 +194,7 @@ def _data_source(source: Any, key: KeyPath, references: References) -> Data:
     return data
 
 
-def _simulator(keys: ExperimentFile, references: References, needs_data: bool) -> SimulatorSpec:
+def _simulator(keys: ExperimentFile, references: References, *, needs_data: bool) -> SimulatorSpec:
     section, document = keys.simulator, references.document
     where = document.at("simulator")
     if section is None:
@@ -206,13 +207,15 @@ def _simulator(keys: ExperimentFile, references: References, needs_data: bool) -
     )
     if section.python:
         if section.stan or section.replicate or covariates or prior or likelihood:
-            raise where.error("a Python simulator stands alone", "remove the other keys under `simulator`")
+            raise where.error(
+                "a Python simulator cannot be combined with another kind", "remove the other keys under `simulator`"
+            )
         return SimulatorSpec(where, python=references.file(section.python, "simulator", "python"))
     if sum(map(bool, (likelihood, section.stan, section.replicate))) not in (1, int(needs_data)):
-        options = "`likelihood`, " + "`replicate`, " * (keys.mode == POSTERIOR)
+        options = "`likelihood`, `replicate`, " if keys.mode == POSTERIOR else "`likelihood`, "
         raise where.error(
             f"the data must come from exactly one of {options}`python` and `stan`",
-            "to look at a prior alone, use `sbc ensemble`" * (not keys.model),
+            "" if keys.model else "to look at a prior alone, use `sbc ensemble`",
         )
     stan = _stan_source(section.stan, keys, references, "simulator", "stan") if section.stan else None
     return SimulatorSpec(where, covariates, prior, likelihood, stan=stan, replicate=section.replicate)
@@ -222,7 +225,9 @@ def _selection(keys: ExperimentFile, document: Document) -> Selection:
     for key, patterns in (("quantities", keys.quantities or []), ("exclude", keys.exclude)):
         for pattern in patterns:
             if pattern.count("[") != pattern.count("]") or pattern.startswith("["):
-                raise document.at(key).error(f"YAML has left `{pattern}` here", QUOTING_FIX)
+                raise document.at(key).error(
+                    f"YAML split this list at a bracket or comma, leaving `{pattern}`", QUOTING_FIX
+                )
     return Selection(None if keys.quantities is None else tuple(keys.quantities), tuple(keys.exclude))
 
 

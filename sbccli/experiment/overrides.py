@@ -42,9 +42,10 @@ def overridden(document: Document, key: str, override: Any, source: KeyPath) -> 
             for deeper in [known for known in origins if known[: len(path)] == path]:
                 del origins[deeper]
             origins[path] = origin
-        for name, value in written.items() if isinstance(written, dict) else ():
-            inner = _key_in(result, name)
-            trace((*path, inner), result.get(inner), value, (*origin, name))
+        if isinstance(written, dict):
+            for name, value in written.items():
+                inner = _key_in(result, name)
+                trace((*path, inner), result.get(inner), value, (*origin, name))
 
     trace((key,), content.get(key), override, source)
     return replace(document, content=content, origins=origins)

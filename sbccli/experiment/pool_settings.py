@@ -1,14 +1,15 @@
 """The keys of posterior mode, and those that it cannot have."""
 
 from sbccli.errors import listing
+from sbccli.experiment.needs import Needs
 from sbccli.experiment.references import References
 from sbccli.experiment.schema import NO_COUNT, ExperimentFile
 from sbccli.experiment.spec import POSTERIOR, PoolSpec
 
 
-def pool_spec(keys: ExperimentFile, references: References, command: str) -> PoolSpec | None:
+def pool_spec(keys: ExperimentFile, references: References, needs: Needs) -> PoolSpec | None:
     at, section = references.document.at, keys.pool
-    if keys.truth and command != "bias":
+    if keys.truth and needs.correct_model:
         raise at("truth").error(
             "even an exact posterior is not calibrated for a fixed truth", "use `sbc bias`, or remove it"
         )
@@ -18,8 +19,9 @@ def pool_spec(keys: ExperimentFile, references: References, command: str) -> Poo
             ("truth_from",): keys.truth_from,
             ("simulator", "replicate"): keys.simulator and keys.simulator.replicate,
         }
-        for key in (key for key, value in given.items() if value):
-            raise at(*key).error("this belongs to posterior SBC", "add `mode: posterior`, or remove it")
+        for key, value in given.items():
+            if value:
+                raise at(*key).error("this belongs to posterior SBC", "add `mode: posterior`, or remove it")
         return None
     if keys.accept is not None:
         raise at("accept").error(
@@ -29,7 +31,7 @@ def pool_spec(keys: ExperimentFile, references: References, command: str) -> Poo
     if keys.truth:
         return PoolSpec(at("truth"), (), {}, {}, {}, (), None, replaces=True)
     if keys.flat_prior:
-        raise at("flat_prior").error("posterior mode takes flat priors as they are", "remove it")
+        raise at("flat_prior").error("posterior mode allows flat priors without this key", "remove it")
     if section is None or not (section.stack or section.renamed or section.python):
         raise at("pool").error(
             "posterior mode must be told how to put a replicate together with the observed data",

@@ -8,7 +8,7 @@ import numpy as np
 
 from sbccli.errors import InputError, Location
 from sbccli.experiment.files import SourceFile
-from sbccli.expressions.batch import MOST_CELLS
+from sbccli.expressions.batch import MAX_CELLS
 
 _TOKEN = re.compile(
     r"""#.*|<-|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|`[^`\n]*`|[0-9.]+(?:[eE][-+]?[0-9]+)?L?(?![\w.])|[\w.]+|\S"""
@@ -78,8 +78,8 @@ class _Parser:
         if not self.accept(":"):
             return first
         last = self.number()
-        if not (isinstance(first, int) and isinstance(last, int) and abs(last - first) < MOST_CELLS):
-            raise self.error(f"{first}:{last} is no range of at most {MOST_CELLS:,} whole numbers")
+        if not (isinstance(first, int) and isinstance(last, int) and abs(last - first) < MAX_CELLS):
+            raise self.error(f"{first}:{last} is not a range of at most {MAX_CELLS:,} whole numbers")
         step = 1 if last >= first else -1
         return list(range(first, last + step, step))
 
@@ -105,8 +105,8 @@ class _Parser:
             attributes = dict(arguments[1:])
             return self.shaped(values[0], attributes.get(".Dim", attributes.get("dim")))
         (length,) = values[:1] or [0]
-        if function not in _ZEROS or not isinstance(length, int) or not 0 <= length <= MOST_CELLS:
-            raise self.error(f"these are no arguments for `{function}`")
+        if function not in _ZEROS or not isinstance(length, int) or not 0 <= length <= MAX_CELLS:
+            raise self.error(f"these are not valid arguments for `{function}`")
         return np.full(length, _ZEROS[function])
 
     def arguments(self) -> list[tuple[str, Any]]:

@@ -2,6 +2,7 @@
 
 import copy
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from sbccli.experiment.document import Document, KeyPath
@@ -10,8 +11,9 @@ from sbccli.experiment.spec import PythonFunction
 
 
 class References:
-    def __init__(self, document: Document, folder: Path) -> None:
+    def __init__(self, document: Document, folder: Path, in_memory: Sequence[SourceFile]) -> None:
         self.document, self.folder = document, folder
+        self.in_memory = {file.path: file for file in in_memory}
         self.paths: dict[KeyPath, Path] = {}
         self.files: dict[Path, SourceFile] = {}
 
@@ -29,7 +31,7 @@ class References:
     def file(self, written: str, *key: str | int) -> SourceFile:
         path = self._resolve(written, key)
         if path not in self.files:
-            self.files[path] = read_file(path, self.document.at(*key))
+            self.files[path] = self.in_memory.get(path) or read_file(path, self.document.at(*key))
         return self.files[path]
 
     def function(self, written: str, *key: str | int) -> PythonFunction:

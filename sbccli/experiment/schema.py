@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-MOST_SIMULATIONS = 1_000_000
+MAX_SIMULATIONS = 1_000_000
 NO_COUNT = ""
 
 
@@ -12,7 +12,9 @@ def _as_expression(value: Any) -> Any:
     """YAML has already read numbers and lists; write them out again."""
     if isinstance(value, list):
         return f"[{', '.join(str(_as_expression(item)) for item in value)}]"
-    return str(value * 1) if isinstance(value, int | float) else value
+    if isinstance(value, bool):
+        return str(int(value))
+    return str(value) if isinstance(value, int | float) else value
 
 
 def _as_list(value: Any) -> Any:
@@ -225,7 +227,7 @@ class ExperimentFile(Section):
         description="A mapping, a path (.json, .csv, .tsv, .txt, .R), or a list of these; later entries win",
     )
     simulator: SimulatorSection | None = None
-    n_sims: Integer = Field(default=200, ge=1, le=MOST_SIMULATIONS)
+    n_sims: Integer = Field(default=200, ge=1, le=MAX_SIMULATIONS)
     seed: Integer = Field(default=0, ge=0, lt=2**63)
     alpha: float = Field(default=0.05, ge=1e-6, le=0.5, description="The false-alarm rate of the whole run")
     level: float = Field(default=0.95, ge=0.5, le=0.999999, description="The level of the drawn bands")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from sbccli.errors import Location, listing, suggest_key
+from sbccli.errors import Location, listing, suggest, suggest_key
 from sbccli.values import variable_of
 
 JOINT_LOG_LIK = "joint_log_lik"
@@ -41,8 +41,16 @@ def _matches_scenario(pattern: str, name: str) -> bool:
     return all(any(map(_regex(wanted).fullmatch, parts)) for wanted in pattern.split("/"))
 
 
-def unmatched(patterns: Iterable[str], cells: list[str]) -> list[str]:
-    return [pattern for pattern in patterns if not any(matches(pattern, cell) for cell in cells)]
+def matches_any(pattern: str, cells: Iterable[str]) -> bool:
+    return any(matches(pattern, cell) for cell in cells)
+
+
+def require_matches(patterns: Iterable[str], cells: Sequence[str], where: Location) -> None:
+    for pattern in patterns:
+        if not matches_any(pattern, cells):
+            names = dict.fromkeys(map(variable_of, cells))
+            fix = suggest(pattern, [*names, *cells[:2000]], f"choose from {listing(names, 20)}")
+            raise where.error(f"`{pattern}` matches nothing", fix)
 
 
 @dataclass(frozen=True)

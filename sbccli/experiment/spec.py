@@ -7,6 +7,7 @@ from typing import Any, Final, Literal, TypeAlias
 from sbccli.errors import Location
 from sbccli.experiment.data import Data
 from sbccli.experiment.files import SourceFile
+from sbccli.experiment.needs import Needs
 from sbccli.experiment.selection import Selection
 from sbccli.expressions.entry import Entry
 from sbccli.expressions.expression import Expression
@@ -170,8 +171,7 @@ class Experiment:
     baseline: str | None
     mode: str
     truth_from: str | None
-    command: str
-    """What it was loaded for: `run`, `design`, `bias` or `ensemble`."""
+    needs: Needs
 
     @property
     def expressions(self) -> list[Expression]:
@@ -181,8 +181,3 @@ class Experiment:
     @property
     def needs_fits(self) -> bool:
         return bool(self.scenarios[0].arms)
-
-    @property
-    def may_be_wrong(self) -> bool:
-        """`sbc bias` takes a simulator that differs from the model, and gives no verdict."""
-        return self.command == "bias"

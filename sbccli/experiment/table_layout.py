@@ -49,8 +49,10 @@ def layout(lines: Sequence[str]) -> Layout:
 
 def has_decimal_commas(cells: Iterable[str], delimiter: str) -> bool:
     """Only if some number shows that its comma is not for thousands, and none has a point."""
+    if delimiter == ",":
+        return False
     is_shown = False
-    for cell in cells if delimiter != "," else ():
+    for cell in cells:
         if "." in cell and NUMBER.fullmatch(cell.replace(",", "").strip(' "')):
             return False
         if not is_shown and "," in cell and (parts := _WITH_COMMA.fullmatch(cell.strip(' "').replace(MINUS, "-"))):

@@ -27,10 +27,13 @@ from sbccli.values import Value
 
 LONGEST_ALARM = 1e8
 LONGEST_CHAIN = 10
+PICKLED_CODE = "<dynamic-code>"
+"""The file name of a function that was given as a callable, as cloudpickle has it. Its lines count from its first."""
+
 _TRANSIENT = (OSError, ImportError, MemoryError, TimeoutExpired, BrokenExecutor, multiprocessing.TimeoutError)
 _SHORTAGES = (errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOSPC)
 
-ran_short = threading.Event()
+out_of_resources = threading.Event()
 """Set once the user's code has run out of memory, files or scratch space, which its earlier calls may have used up."""
 script_folders: set[str] = set()
 """The entries of `sys.path` that only `load_module` put there."""
@@ -124,9 +127,13 @@ def call(function: Callable[..., Any], file: SourceFile, *arguments: Any, **keyw
         if os.getpid() != process:
             os._exit(error.code if isinstance(error, SystemExit) and isinstance(error.code, int) else 1)
         if any(map(_is_shortage, _causes(error))):
-            ran_short.set()
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file.path)]
-        where = Location(file.shown, frames[-1].lineno if frames else None)
+            out_of_resources.set()
+        where = Location(file.shown)
+        for frame in traceback.extract_tb(error.__traceback__):
+            if frame.filename == PICKLED_CODE:
+                where = Location(f"<function {frame.name}>", frame.lineno)
+            elif frame.filename == str(file.path):
+                where = Location(file.shown, frame.lineno)
         raise UserCodeError(f"{where}: {type(error).__name__}: {error}") from error
     finally:
         # A child that the code forked must never carry on as a second sbc.

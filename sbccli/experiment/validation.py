@@ -5,16 +5,9 @@ from typing import Any, get_args
 from pydantic import ValidationError
 
 from sbccli.errors import InputError, listing, suggest_key
+from sbccli.experiment import schema
 from sbccli.experiment.document import QUOTING_FIX, Document
-from sbccli.experiment.schema import (
-    DesignSection,
-    ExperimentFile,
-    FitSection,
-    LinearSection,
-    PoolSection,
-    Section,
-    SimulatorSection,
-)
+from sbccli.experiment.schema import ExperimentFile, FitSection, Section
 
 _SET_BY_SBC = {
     "seed": "each fit gets its own seed from the experiment's `seed`",
@@ -107,10 +100,10 @@ def _fix_for_unknown(key: str, section: type[Section], *, in_arm: bool) -> str:
     homes: dict[str, type[Section]] = {
         "at the top level": ExperimentFile,
         "under `fit`": FitSection,
-        "under `simulator`": SimulatorSection,
-        "under `pool`": PoolSection,
-        "under `design`": DesignSection,
-        "under `design.linear`": LinearSection,
+        "under `simulator`": schema.SimulatorSection,
+        "under `pool`": schema.PoolSection,
+        "under `design`": schema.DesignSection,
+        "under `design.linear`": schema.LinearSection,
     }
     for home, other in homes.items():
         if other is not section and key in _keys_of(other):

@@ -17,7 +17,7 @@ from sbccli.experiment.selection import chosen_scenarios
 from sbccli.experiment.spec import DEFAULT
 from sbccli.expressions.syntax import NAME
 
-MOST_SCENARIOS, MOST_ARMS = 1000, 100
+MAX_SCENARIOS, MAX_ARMS = 1000, 100
 LONGEST_LABEL = 24
 SCENARIO_KEYS = ("data", "model", "simulator", "fit", "pool", "design", "allow_mismatch", "unused_data")
 ARM_KEYS = ("model", "data", "pool", "fit", "allow_mismatch", "unused_data")
@@ -27,8 +27,8 @@ Change = Callable[[Document], Document]
 
 def scenario_documents(document: Document, keys: ExperimentFile) -> Iterator[tuple[str, Document]]:
     axes = [_axis(document, axis, written) for axis, written in keys.grid.items() if written is not None]
-    if (count := math.prod(map(len, axes))) > MOST_SCENARIOS:
-        raise document.at("grid").error(f"it has {count:,} scenarios, and the most is {MOST_SCENARIOS:,}")
+    if (count := math.prod(map(len, axes))) > MAX_SCENARIOS:
+        raise document.at("grid").error(f"it has {count:,} scenarios, and the limit is {MAX_SCENARIOS:,}")
     crossed = {
         "/".join(labels) or DEFAULT: [axis[label] for axis, label in zip(axes, labels, strict=True)]
         for labels in itertools.product(*axes)
@@ -40,7 +40,9 @@ def scenario_documents(document: Document, keys: ExperimentFile) -> Iterator[tup
 def _axis(document: Document, axis: str, written: Any) -> dict[str, Change]:
     where = document.at("grid", axis)
     if not isinstance(written, list | dict) or not written:
-        raise where.error("this is no axis", f"write `{axis}: [value, value]`, or `label: overrides` lines under it")
+        raise where.error(
+            "this is not an axis", f"write `{axis}: [value, value]`, or `label: overrides` lines under it"
+        )
     if isinstance(written, dict):
         return {
             f"{axis}={label}": partial(_in_scenario, overrides=overrides, source=("grid", axis, label))
@@ -48,11 +50,11 @@ def _axis(document: Document, axis: str, written: Any) -> dict[str, Change]:
         }
     if not re.fullmatch(NAME, axis) or axis in SCENARIO_KEYS:
         raise where.error(
-            "a list holds the values of a data variable",
+            "a list can only hold the values of a data variable",
             "to vary anything else, label each choice: `model: {first: {model: a.stan}, second: {model: b.stan}}`",
         )
-    if len(written) > MOST_SCENARIOS:
-        raise where.error(f"it has {len(written):,} values, and the most is {MOST_SCENARIOS:,}")
+    if len(written) > MAX_SCENARIOS:
+        raise where.error(f"it has {len(written):,} values, and the limit is {MAX_SCENARIOS:,}")
     labels = [value if isinstance(value, str) else json.dumps(value, separators=(",", ":")) for value in written]
     if len(set(labels)) < len(labels) or None in written:
         raise where.error("a value is empty, or is there twice")
@@ -67,7 +69,8 @@ def _axis(document: Document, axis: str, written: Any) -> dict[str, Change]:
 def _in_scenario(document: Document, overrides: Any, source: KeyPath) -> Document:
     if overrides is not None and not isinstance(overrides, dict):
         raise document.at(*source).error(
-            "a label holds overrides", f"write them as in `{source[-1]}: {{data: {{{source[-2]}: 10}}}}`"
+            "a label must hold the keys that it changes",
+            f"write them as in `{source[-1]}: {{data: {{{source[-2]}: 10}}}}`",
         )
     for key, value in (overrides or {}).items():
         if key not in SCENARIO_KEYS:
@@ -81,8 +84,8 @@ def _in_scenario(document: Document, overrides: Any, source: KeyPath) -> Documen
 
 
 def arm_documents(document: Document, keys: ExperimentFile) -> Iterator[tuple[str, Document]]:
-    if len(keys.arms) > MOST_ARMS:
-        raise document.at("arms").error(f"there are {len(keys.arms):,} arms, and the most is {MOST_ARMS}")
+    if len(keys.arms) > MAX_ARMS:
+        raise document.at("arms").error(f"there are {len(keys.arms):,} arms, and the limit is {MAX_ARMS}")
     for name, overrides in (keys.arms or {DEFAULT: None}).items():
         if not name.strip():
             raise document.at("arms").error("an arm has no name")

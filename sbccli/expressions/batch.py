@@ -8,7 +8,7 @@ import numpy as np
 from sbccli.expressions.syntax import ExpressionError
 from sbccli.values import Array, describe_shape
 
-MOST_CELLS = 100_000_000
+MAX_CELLS = 100_000_000
 _KINDS = {0: "a single number", 1: "a vector", 2: "a matrix"}
 
 
@@ -17,8 +17,8 @@ def describe(value: Array) -> str:
 
 
 def check_size(shape: Sequence[int]) -> None:
-    if math.prod(shape) > MOST_CELLS:
-        raise ExpressionError(f"an array of {describe_shape(tuple(shape))} has more than {MOST_CELLS:,} cells")
+    if math.prod(shape) > MAX_CELLS:
+        raise ExpressionError(f"an array of {describe_shape(tuple(shape))} has more than {MAX_CELLS:,} cells")
 
 
 def with_axes(value: Array, count: int) -> Array:

@@ -118,7 +118,7 @@ def _checked(node: Node, shape: tuple[Node, ...]) -> Node:
         if len(arguments) < 3 or keywords:
             raise ExpressionError(
                 "write `mixture(weights, first, second, ...)`, with each component on its own"
-                + "; bounds go on the components" * bool(keywords)
+                + ("; bounds go on the components" if keywords else "")
             )
         check_deterministic(arguments[0])
         return Call(name, (arguments[0], *(_checked(part, shape) for part in arguments[1:])))

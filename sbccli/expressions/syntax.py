@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
-MOST_DEPTH = 100
-MOST_CHARACTERS = 100_000
+MAX_DEPTH = 100
+MAX_CHARACTERS = 100_000
 
 
 class ExpressionError(Exception):
@@ -82,8 +82,8 @@ _HINTS = {
 
 
 def parse(text: str) -> Node:
-    if len(text) > MOST_CHARACTERS:
-        raise ExpressionError(f"the expression is longer than {MOST_CHARACTERS:,} characters", "move values to `data`")
+    if len(text) > MAX_CHARACTERS:
+        raise ExpressionError(f"the expression is longer than {MAX_CHARACTERS:,} characters", "move values to `data`")
     parser = _Parser(text)
     tree = parser.expression()
     parser.expect("")
@@ -116,8 +116,8 @@ def _children(node: Node) -> tuple[Node, ...]:
 
 
 def _check_depth(depth: int) -> None:
-    if depth > MOST_DEPTH:
-        raise ExpressionError(f"the expression nests more than {MOST_DEPTH} deep", "split it into several entries")
+    if depth > MAX_DEPTH:
+        raise ExpressionError(f"the expression nests more than {MAX_DEPTH} deep", "split it into several entries")
 
 
 class _Parser:

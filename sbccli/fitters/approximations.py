@@ -22,7 +22,7 @@ LBFGS_OPTIONS = ("init_alpha", "tol_obj", "tol_rel_obj", "tol_grad", "tol_rel_gr
 STAN_LBFGS_ITERATIONS = 1000
 # Far from the ids of chains, so that they share no random stream with the search for their starts.
 FIRST_PATH_OF_INITS = 1_000_001
-POOL_OF_INITS = 100
+CANDIDATE_INITS = 100
 # So seldom that Pathfinder prints only how each path ended.
 PATHFINDER_REFRESH = 10**9
 # Common at a kink of the density. Stan calls it an error, but writes the best point that it has found.
@@ -33,7 +33,8 @@ Result = tuple[Output, Diagnostics]
 
 
 def _arguments(options: Mapping[str, Any], *names: str) -> list[str]:
-    return [f"{name}={options[name] * 1!r}" for name in names if name in options]
+    given = {name: options[name] for name in names if name in options}
+    return [f"{name}={int(value) if isinstance(value, bool) else value!r}" for name, value in given.items()]
 
 
 def _convergence(problem: str, options: Mapping[str, Any]) -> Diagnostics:
@@ -107,14 +108,14 @@ def _pathfinder_diagnostics(output: Output, console: str, most_iterations: int) 
     repeats = np.array(list(Counter(output.rows).values()))
     ess = float(len(output.rows) ** 2 / (repeats**2).sum())
     is_repetitive = ess < len(output.rows) / 2
-    problems = [
-        f"{unconverged} path(s) did not converge" * bool(unconverged),
-        f"only {len(repeats)} of the {len(output.rows)} draws are distinct" * is_repetitive,
-        f"Pareto k is {pareto_k:g}" * (not math.isnan(pareto_k)),
-    ]
+    problems = [f"{unconverged} path(s) did not converge"] if unconverged else []
+    if is_repetitive:
+        problems.append(f"only {len(repeats)} of the {len(output.rows)} draws are distinct")
+    if not math.isnan(pareto_k):
+        problems.append(f"Pareto k is {pareto_k:g}")
     return Diagnostics(
         Status.SHORT if unconverged or is_repetitive else Status.OK,
-        "; ".join(filter(None, problems)),
+        "; ".join(problems),
         ess=ess,
         ess_for_rule=ess,
         converged=not unconverged,
@@ -126,7 +127,9 @@ def _pathfinder_diagnostics(output: Output, console: str, most_iterations: int) 
 def pathfinder_inits(session: Session, count: int) -> list[Values]:
     """A start for each chain, different where Pathfinder has that many distinct draws."""
     try:
-        output, _ = pathfinder(session, FitSpec("pathfinder", draws=max(POOL_OF_INITS, count)), 2, FIRST_PATH_OF_INITS)
+        output, _ = pathfinder(
+            session, FitSpec("pathfinder", draws=max(CANDIDATE_INITS, count)), 2, FIRST_PATH_OF_INITS
+        )
     except StanError as error:
         raise StanError(f"Pathfinder found no initial values: {error}", crashed=error.crashed) from None
     shuffled = (output.rows[row] for row in np.random.default_rng(session.seed).permutation(len(output.rows)))

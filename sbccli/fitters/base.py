@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from sbccli.errors import printable
-from sbccli.stan.journal import Journal
+from sbccli.stan.replay_log import ReplayLog
 from sbccli.stats.pit import clip
 from sbccli.stats.predictives import Predictive, Rank
 from sbccli.values import Values
@@ -56,7 +56,7 @@ class Diagnostics:
 class Fit:
     diagnostics: Diagnostics
     posteriors: dict[str, Values] = field(default_factory=dict)
-    """By arm of the solve, each variable as a predictive or with the kept draws along its first axis."""
+    """By the arms that it returns, each variable as a predictive or with the kept draws along its first axis."""
     chains: list[Values] = field(default_factory=list)
     """Unthinned, with `divergent__`; only in a replay."""
 
@@ -83,7 +83,7 @@ class Request:
     wanted: Collection[str] = ()
     ess_margin: float = 1.0
     tuning: Values = field(default_factory=dict)
-    journal: Journal | None = None
+    replay_log: ReplayLog | None = None
     """For a replay."""
 
 
@@ -103,6 +103,6 @@ class Fitter:
         """What the pilots teach; every later request carries it."""
         return {}
 
-    def second_opinion(self, request: Request) -> Diagnostics | None:
+    def four_chain_refit(self, request: Request) -> Diagnostics | None:
         """The diagnostics of a more thorough fit, if the usual one could hide a cause of failure."""
         return None

@@ -1,4 +1,4 @@
-"""NUTS at two efforts: `exact` is the fit that the user ships, and `auto` the cheapest that vouches for the model."""
+"""NUTS at two efforts: `exact` is the fit that the user ships, and `auto` the cheapest that can check the model."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,7 @@ COLD_WARMUP = {"iter_warmup": 200}
 PILOTED_WARMUP = {"iter_warmup": 120, "adapt_init_phase": 45, "adapt_metric_window": 35, "adapt_step_size": 40}
 CAREFUL_WARMUP = {"iter_warmup": 1000, "adapt_delta": 0.95}
 FIRST_DRAWS_PER_KEPT = 4
-MOST_GROWTH = 1.25
+MAX_GROWTH = 1.25
 # Each attempt numbers its stretches from here, so that no two share a random stream.
 FIRST_ID_OF_REDO = 1001
 
@@ -71,7 +71,7 @@ class Nuts(StanFitter):
     def attempt(self, session: Session, request: Request) -> Fit:
         return (self._auto if self.spec.effort == "auto" else self._exact)(session, request)
 
-    def second_opinion(self, request: Request) -> Diagnostics | None:
+    def four_chain_refit(self, request: Request) -> Diagnostics | None:
         """One chain cannot show that there are several modes."""
         if self.spec.effort != "auto":
             return None
@@ -118,7 +118,7 @@ class Nuts(StanFitter):
         ):
             needed = sample.total * request.ess_margin * kept / sample.mixing.ess_for_rule
             # A short chain's ESS is noisy, so grow it in small steps.
-            total = min(cap, kept * math.ceil(min(needed, MOST_GROWTH * sample.total) / kept))
+            total = min(cap, kept * math.ceil(min(needed, MAX_GROWTH * sample.total) / kept))
             total, chain_id = max(total, sample.total + kept), chain_id + 1
             try:
                 chain = continued(session, sample.chains[0], chain_id, options, total - sample.total)
@@ -162,7 +162,7 @@ class Nuts(StanFitter):
         chains = [
             chain.output.shaped(chain.output.numbers(output.width_for(traced)), traced)
             for chain in sample.chains
-            if request.journal
+            if request.replay_log
         ]
         return Fit(diagnostics, {WHOLE: output.shaped(kept, request.wanted)}, chains)
 

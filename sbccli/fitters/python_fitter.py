@@ -1,4 +1,4 @@
-"""A fit written in Python: the door for other samplers, and for closed forms."""
+"""A fit written in Python: for other samplers, and for closed forms."""
 
 import inspect
 import time
@@ -18,7 +18,7 @@ from sbccli.stats.thinning import kept_rows
 from sbccli.values import Values, as_value, is_plain
 
 Outline = dict[str, dict[str, str]]
-"""For each arm of a solve, the kind of each quantity: `draws`, `normal` and so on."""
+"""For each arm that a fitter returns, the kind of each quantity: `draws`, `normal` and so on."""
 
 
 class _BadReturnError(Exception):
@@ -61,7 +61,7 @@ class PythonFitter(Fitter):
         except OutOfTime:
             return Fit.timed_out(self.timeout)
         except UserCodeError as error:
-            lacking = f" (its `data` holds {listing(data, 20)})" * isinstance(error.__cause__, KeyError)
+            lacking = f" (its `data` holds {listing(data, 20)})" if isinstance(error.__cause__, KeyError) else ""
             return Fit(Diagnostics(Status.FAILED, f"{error}{lacking}", retry_on_resume=error.is_transient))
         except _BadReturnError as error:
             return Fit(Diagnostics(Status.FAILED, f"{self.function} {error}"))

@@ -34,7 +34,7 @@ class StanFitter(Fitter):
     def session(self, request: Request) -> Iterator[Session]:
         wanted = {"energy__", *self.program.interface.parameters, *request.wanted}
         with self.program.session(
-            request.data, request.seed, time.monotonic() + self.spec.timeout, wanted, request.journal
+            request.data, request.seed, time.monotonic() + self.spec.timeout, wanted, request.replay_log
         ) as session:
             yield session
 

@@ -1,1 +1,1 @@
-"""From tables to what people read: CSV, plots, the page and the terminal."""
+"""What all readings share to show what they find: CSV, plots, the page and the terminal."""

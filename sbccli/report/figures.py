@@ -1,17 +1,23 @@
-"""Which plots a report has, and the numbers in each. Drawing them is left to workers."""
+"""The numbers in a plot, and the layouts that readings share. Drawing is left to `plots`."""
 
-from collections.abc import Callable, Sequence
+import itertools
+import math
+import re
+import textwrap
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from sbccli.analysis.assessment import Assessment
-from sbccli.analysis.calibration import Row
-from sbccli.analysis.comparison import Difference
-from sbccli.analysis.tables import Columns, coverage_block, ecdf_block, histogram_block
-from sbccli.report.panels import MOST_PANELS, MOST_SCENARIOS, arrange, panel_title, wrapped
+from sbccli.report.tables import Columns
+from sbccli.report.wording import round_robin
+from sbccli.values import Array
 
-MOST_POINTS = 500
+MAX_PANELS, MAX_COLUMNS, MAX_SCENARIOS, MAX_POINTS = 20, 5, 12, 500
+LONGEST_LINE = 28
+BINS = 40
+# A few extreme values would squeeze the rest into one bar.
+SHOWN_QUANTILES = (0.005, 0.995)
 
 
 @dataclass(frozen=True)
@@ -29,150 +35,64 @@ class Figure:
     title: str
     x_label: str
     y_label: str
-    reading: str
-    """How to read it, for the page."""
+    how_to_read: str
     caption: str
     panels: Panels
 
 
-def figures(assessment: Assessment, rows: Sequence[Row], *, folded: bool) -> list[Figure]:
-    """`rows` are those to show, worst first. `folded` applies to the histogram and the plain ECDF."""
-    record, tested = assessment.record, [row for row in rows if row.is_tested]
-    if not tested:
-        return []
-    arrangement = arrange(record, tested)
-    order, shown = arrangement.order, [row for row in arrangement.slots if row]
-    banded = f"{order} The {100 * record.level:g}% band is per panel, so a passing run can leave it."
-
-    def panels(block: Callable[[Row], Columns]) -> Panels:
-        titles = [panel_title(record, row, arrangement.columns) if row else "" for row in arrangement.slots]
-        blocks = [{"status": row.status} | block(row) if row else None for row in arrangement.slots]
-        return Panels(titles, blocks, arrangement.columns)
-
-    pit, folded_pit = "PIT (rank of the truth, scaled to 0-1)", "Folded PIT (level of the central interval)"
-    found = [
-        Figure(
-            "ecdf_difference",
-            "difference",
-            "ECDF difference",
-            pit,
-            "ECDF minus uniform",
-            "A calibrated line stays in the band. A valley: the posterior sits too low. A hill: too high. "
-            "Up, then down: too narrow. Down, then up: too wide.",
-            banded,
-            panels(lambda row: ecdf_block(record, row, folded=False)),
-        ),
-        Figure(
-            "rank_histogram",
-            "histogram",
-            "Folded rank histogram" if folded else "Rank histogram",
-            folded_pit if folded else pit,
-            "Simulations",
-            "Flat is calibrated. "
-            + (
-                "Piled to the right: the posterior is too narrow or off centre. To the left: too wide."
-                if folded
-                else "A cup: the posterior is too narrow. A cap: too wide. Piled to the right: it sits too low. "
-                "To the left: too high."
-            ),
-            banded,
-            panels(lambda row: histogram_block(record, row, folded=folded)),
-        ),
-        Figure(
-            "ecdf_difference_folded",
-            "difference",
-            "ECDF difference, folded",
-            folded_pit,
-            "Coverage minus level",
-            "Below the band: central intervals cover too seldom. Above it: too often.",
-            banded,
-            panels(lambda row: ecdf_block(record, row, folded=True)),
-        ),
-        Figure(
-            "coverage",
-            "coverage",
-            "Coverage of central intervals",
-            "Level of the interval",
-            "Share of truths covered",
-            "Calibrated intervals cover as often as they claim, along the diagonal. Below it they are overconfident.",
-            f"{order} Bars are 95% Jeffreys intervals, each for its own point.",
-            panels(coverage_block),
-        ),
-        Figure(
-            "estimate_vs_truth",
-            "estimates",
-            "Estimate against truth",
-            "Truth",
-            "Posterior mean",
-            "Points hug the diagonal where the data are informative. A flat cloud means that the posterior stays near "
-            "the prior, which is no fault of calibration.",
-            f"{order} Lines span 2 posterior sd each way."
-            + (f" The first {MOST_POINTS} simulations." * (shown[0].n > MOST_POINTS)),
-            panels(_estimates),
-        ),
-        Figure(
-            "ecdf",
-            "ecdf",
-            "ECDF of the folded PIT" if folded else "ECDF of the PIT",
-            folded_pit if folded else pit,
-            "ECDF",
-            "A calibrated line follows the diagonal. The ECDF difference shows the same with the diagonal taken away.",
-            banded,
-            panels(lambda row: ecdf_block(record, row, folded=folded)),
-        ),
-    ]
-    if all(row.kind == "rank" for row in shown):
-        found = [figure for figure in found if figure.kind != "estimates"]
-    return found[:1] + _comparison(assessment, tested) + found[1:]
+def columns_for(count: int) -> int:
+    return math.ceil(count / math.ceil(count / MAX_COLUMNS))
 
 
-def _comparison(assessment: Assessment, rows: Sequence[Row]) -> list[Figure]:
-    in_view = {(row.scenario, row.arm, row.quantity) for row in rows}
-    differences = [
-        found
-        for found in assessment.differences
-        if found.baseline_crps > 0 and (found.scenario, found.arm, found.quantity) in in_view
-    ]
-    if not differences:
-        return []
-    largest = list(
-        dict.fromkeys(found.quantity for found in sorted(differences, key=lambda found: -abs(found.relative)))
-    )
-    groups: dict[tuple[str, str], list[Difference]] = {}
-    for found in differences:
-        if found.quantity in largest[:MOST_PANELS]:
-            groups.setdefault((found.scenario, found.arm), []).append(found)
-    keys = list(groups)[:MOST_SCENARIOS]
-    columns, has_grid = min(len(keys), 4), len(assessment.record.scenarios) > 1
-    blocks: list[Columns | None] = [
-        {
-            "quantity": [found.quantity for found in groups[key]],
-            "status": ["fail" if found.is_clear and found.delta_crps > 0 else "pass" for found in groups[key]],
-            **{
-                name: [100 * getattr(found, field) / found.baseline_crps for found in groups[key]]
-                for name, field in (("value", "delta_crps"), ("lower", "lower"), ("upper", "upper"))
-            },
+def wrapped(lines: Sequence[str], columns: int) -> str:
+    width = max(LONGEST_LINE, 3 * (LONGEST_LINE + 4) // columns)
+    return "\n".join(textwrap.fill(re.sub(r"/(?=[^/=]+=)", ", ", line), width) for line in lines)
+
+
+def distributions(items: Sequence[tuple[list[str], Array, float]]) -> Panels:
+    """Histograms from titles, values, and a value to mark."""
+    shown = items[:MAX_PANELS]
+    columns = columns_for(len(shown))
+    return Panels([wrapped(title, columns) for title, _, _ in shown], [_bars(*item[1:]) for item in shown], columns)
+
+
+def _bars(values: Array, mark: float) -> Columns | None:
+    values = values[np.isfinite(values)]
+    if not len(values):
+        return None
+    low, high = np.quantile(values, SHOWN_QUANTILES, method="inverted_cdf")
+    if (values % 1 == 0).all() and high - low < BINS:
+        edges = np.arange(low - 0.5, high + 1)
+    else:
+        pad = 0.01 * (abs(high) or 1) if high - low <= 1e-9 * abs(high) else 0
+        edges = np.linspace(low - pad, high + pad, min(BINS, max(8, int(math.sqrt(len(values))))) + 1)
+    counts = np.histogram(values, edges)[0]
+    return {"left": edges[:-1], "right": edges[1:], "share": counts / len(values), "mark": mark, "status": "pass"}
+
+
+def beyond_ranges(groups: Mapping[tuple[str, ...], Columns]) -> str:
+    """What `ranges` leaves out."""
+    quantities = {name for block in groups.values() for name in block["quantity"]}
+    if len(groups) <= MAX_SCENARIOS and len(quantities) <= MAX_PANELS:
+        return ""
+    return f" At most {MAX_PANELS} quantities and {MAX_SCENARIOS} panels are shown; the table has all."
+
+
+def first_of(count: int, noun: str) -> str:
+    return f"Showing {MAX_PANELS} of {count:,} {noun}. " if count > MAX_PANELS else ""
+
+
+def ranges(groups: Mapping[tuple[str, ...], Columns]) -> Panels:
+    """A panel for each group of labelled points with intervals."""
+    shown = list(groups.items())[:MAX_SCENARIOS]
+    columns = math.ceil(len(shown) / math.ceil(len(shown) / 4))
+    ranked = round_robin([(title, name) for title, block in shown for name in block["quantity"]], lambda pair: pair[0])
+    chosen = list(dict.fromkeys(name for _, name in ranked))[:MAX_PANELS]
+    blocks: list[Columns | None] = []
+    for _, block in shown:
+        mask = [name in chosen for name in block["quantity"]]
+        lists = {
+            name: list(itertools.compress(values, mask)) for name, values in block.items() if isinstance(values, list)
         }
-        for key in keys
-    ]
-    chosen = f" The {MOST_PANELS} largest of {len(largest):,} quantities." * (len(largest) > MOST_PANELS)
-    chosen += f" The first {len(keys)} of {len(groups)} panels." * (len(groups) > len(keys))
-    return [
-        Figure(
-            "compare",
-            "intervals",
-            f"CRPS against {assessment.record.baseline}",
-            "Difference, in % of the baseline's CRPS",
-            "",
-            "CRPS is the distance of a posterior from its truth. Right of the line, the arm is further off than the "
-            "baseline on the same datasets.",
-            f"Paired, with 95% intervals. Orange: worse beyond chance.{chosen}",
-            Panels([wrapped(key if has_grid else key[1:], columns) for key in keys], blocks, columns),
-        )
-    ]
-
-
-def _estimates(row: Row) -> Columns:
-    series = row.series
-    drawn = np.flatnonzero(np.isfinite(series.truth) & np.isfinite(series.mean) & np.isfinite(series.sd))[:MOST_POINTS]
-    return {"truth": series.truth[drawn], "mean": series.mean[drawn], "sd": series.sd[drawn]}
+        blocks.append(block | lists)
+    return Panels([wrapped(title, columns) for title, _ in shown], blocks, columns)

@@ -1,52 +1,44 @@
-"""report.html and summary.md."""
+"""report.html, summary.md and summary.json."""
 
 import base64
+import json
 import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
-from sbccli.analysis.assessment import Assessment
-from sbccli.analysis.calibration import Row
 from sbccli.errors import printable
 from sbccli.report.figures import Figure
-from sbccli.report.narrative import Narrative, row_label
-from sbccli.report.wording import MOST_SHEET_ROWS, p_text
+from sbccli.report.labels import View
+from sbccli.report.summary import Output, Summary, TextTable
 
-MOST_ROWS = 200
-MOST_FAILURES_IN_MARKDOWN = 20
-
+JSON_FORMAT = 1
 
 Images = Sequence[tuple[Figure, bytes]]
 
 
-DETAILS = "details"
-"""The plots and the quantities of a run, which come after all other parts of the page."""
-_ORDER = ("run", "widen", "design", "bias", "ensemble", DETAILS)
-# Whatever users wrote is escaped, so it cannot look like this.
-_SECTION = re.compile(r'<section id="(\w+)" data-title="([^"]*)">.*?</section>', re.DOTALL)
+class PagePart(NamedTuple):
+    """One reading's part of the page, in HTML."""
+
+    title: str
+    section: str
+    details: str
+    """It comes after all the sections."""
 
 
-def page_with(old: str, sections: Mapping[str, str]) -> str:
-    """The page with these parts replaced; nothing if no part is left."""
-    parts = {found[1]: found[0] for found in _SECTION.finditer(old)} | dict(sections)
-    # What was just asked for comes first, but a run's verdict stays above its widening.
-    first = [name for name in sections if sections[name] and name not in ("widen", DETAILS)]
-    body = "\n".join(parts[name] for name in dict.fromkeys([*first, *_ORDER]) if parts.get(name))
-    top = _SECTION.match(body)
-    return printable(str(_template().page(top[2], body))) if top else ""
+def page_part(name: str, output: Output, view: View, images: Images) -> PagePart:
+    summary, template = output.summary, _template()
+    details = template.details(output.details(view), images) if output.details else ""
+    section = template.section(summary, name, [] if output.details else images)
+    return PagePart(
+        *(printable(str(text)) for text in (f"{summary.label.upper()}: {summary.experiment}", section, details))
+    )
 
 
-def section(
-    narrative: Narrative, name: str, experiment: str, subtitle: str, images: Images, versions: Mapping[str, str]
-) -> str:
-    return str(_template().section(narrative, name, experiment, subtitle, images, versions, MOST_ROWS)).strip()
-
-
-def details(assessment: Assessment, rows: Sequence[Row], images: Images) -> str:
-    labelled = [(row_label(assessment, row), row) for row in rows[:MOST_ROWS]]
-    return str(_template().details(labelled, max(0, len(rows) - MOST_ROWS), images, assessment.record.versions)).strip()
+def html_page(parts: Sequence[PagePart]) -> str:
+    body = "\n".join([*(part.section for part in parts), *(part.details for part in parts)])
+    return str(_template().page(parts[0].title, body))
 
 
 @cache
@@ -60,12 +52,7 @@ def _template() -> Any:
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters |= {
-        "code": with_code,
-        "p": p_text,
-        "base64": lambda image: base64.b64encode(image).decode(),
-        "number": lambda value: "" if value != value else f"{value:.2f}",
-    }
+    environment.filters |= {"code": with_code, "base64": lambda image: base64.b64encode(image).decode()}
     return environment.from_string((files("sbccli.report") / "page.html").read_text(encoding="utf-8")).module
 
 
@@ -74,25 +61,39 @@ def _plain(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&~#@$!])", r"\\\1", " ".join(printable(text).split()))
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]], most: int) -> list[str]:
-    more = [[f"and {len(rows) - most:,} more", *[""] * (len(header) - 1)]] * (len(rows) > most)
-    first, *rest = (f"| {' | '.join(map(_plain, row))} |" for row in [header, *rows[:most], *more])
-    return [first, "|---" * len(header) + "|", *rest, ""]
-
-
-def markdown_summary(experiment: str, narrative: Narrative) -> str:
-    lines = [
-        f"## {narrative.verdict.upper()}: {_plain(experiment)}",
-        "",
-        _plain(narrative.headline),
-        "",
+def _markdown_table(table: TextTable) -> list[str]:
+    rows = [table.header, *table.rows[: table.max_rows]]
+    if len(table.rows) > table.max_rows:
+        rows.append([f"and {len(table.rows) - table.max_rows:,} more", *[""] * (len(table.header) - 1)])
+    first, *rest = (f"| {' | '.join(map(_plain, row))} |" for row in rows)
+    return [
+        f"### {_plain(table.title)}",
+        "\n".join([first, "|---" * len(table.header) + "|", *rest]),
+        _plain(table.note),
     ]
-    for sheet in narrative.sheets:
-        lines += [f"### {_plain(sheet.title)}", "", *_table(sheet.header, sheet.rows, MOST_SHEET_ROWS)]
-        lines += [_plain(sheet.note), ""] * bool(sheet.note)
-    if narrative.failures:
-        lines += _table(["Quantity", "The posterior", "Adjusted p"], narrative.failures, MOST_FAILURES_IN_MARKDOWN)
-    for text in narrative.advice:
-        lines += [_plain(text), ""]
-    lines += [f"- **{_plain(name)}**: {_plain(text)}" for name, text in narrative.facts]
-    return "\n".join(lines) + "\n"
+
+
+def markdown_summary(summary: Summary) -> str:
+    paragraphs = [
+        f"## {summary.label.upper()}: {_plain(summary.experiment)}",
+        _plain(summary.headline),
+        *(paragraph for table in summary.tables for paragraph in _markdown_table(table)),
+        *map(_plain, summary.notes),
+        "\n".join(f"- **{_plain(name)}**: {_plain(text)}" for name, text in summary.facts),
+    ]
+    return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+def json_summary(name: str, output: Output) -> str:
+    summary = output.summary
+    content = {"format": JSON_FORMAT, "command": name, "verdict": output.verdict, "headline": summary.headline}
+    content |= {"experiment": summary.experiment, "notes": summary.notes, **output.json, "versions": summary.versions}
+    return json.dumps(_printable(content), indent=2, allow_nan=False) + "\n"
+
+
+def _printable(item: Any) -> Any:
+    if isinstance(item, Mapping):
+        return {_printable(key): _printable(value) for key, value in item.items()}
+    if isinstance(item, list):
+        return list(map(_printable, item))
+    return printable(item) if isinstance(item, str) else item

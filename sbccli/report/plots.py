@@ -1,4 +1,4 @@
-"""Drawing a figure with plotnine, which is slow to import and so is loaded only by the workers that draw."""
+"""Drawing a figure with plotnine, which is slow to import and so is loaded only where a plot is made."""
 
 import io
 import math
@@ -68,7 +68,7 @@ def _estimates(data: pd.DataFrame) -> list[Any]:
 
 
 def _intervals(data: pd.DataFrame) -> list[Any]:
-    data["quantity"] = data["quantity"].map(printable)
+    data["quantity"] = data["quantity"].map(_literal)
     data["quantity"] = pd.Categorical(data["quantity"], data["quantity"].unique()[::-1])
     return [
         p9.geom_vline(xintercept=0, color=GUIDE, size=0.3),
@@ -100,29 +100,27 @@ def _scores(data: pd.DataFrame) -> list[Any]:
 
 def _divergent(data: pd.DataFrame) -> list[Any]:
     found = data[data["status"] == "fail"]
-    return [p9.geom_point(p9.aes("x", "y"), found, color=COLOURS["fail"], size=1.5, stroke=0)] * (len(found) > 0)
+    return [p9.geom_point(p9.aes("x", "y"), found, color=COLOURS["fail"], size=1.5, stroke=0)] if len(found) else []
 
 
 def _trace(data: pd.DataFrame) -> list[Any]:
-    data["shade"], marks = (
-        [CHAINS[chain % len(CHAINS)] for chain in data["chain"]],
-        _marked(data).drop_duplicates("panel"),
-    )
+    data["shade"] = [CHAINS[chain % len(CHAINS)] for chain in data["chain"]]
+    marks = _marked(data).drop_duplicates("panel")
     return [
         p9.geom_path(p9.aes("x", "y", group="chain", color="shade"), size=0.25, alpha=0.8),
         p9.scale_color_identity(),
         *_divergent(data),
-        *[p9.geom_hline(p9.aes(yintercept="mark"), marks, size=0.6)] * (len(marks) > 0),
+        *([p9.geom_hline(p9.aes(yintercept="mark"), marks, size=0.6)] if len(marks) else []),
     ]
 
 
 def _pairs(data: pd.DataFrame) -> list[Any]:
     marks = data.dropna(subset=["true_x", "mark"]).drop_duplicates("panel")
-    truth = [p9.geom_point(p9.aes("true_x", "mark"), marks, shape="X", size=3)] * (len(marks) > 0)
+    truth = [p9.geom_point(p9.aes("true_x", "mark"), marks, shape="X", size=3)] if len(marks) else []
     return [_points(), *_divergent(data), *truth]
 
 
-def _troubles(data: pd.DataFrame) -> list[Any]:
+def _failed_fits(data: pd.DataFrame) -> list[Any]:
     return [*_two_series(data, "x", "y"), p9.expand_limits(y=0)]
 
 
@@ -149,7 +147,7 @@ LAYERS: dict[str, Callable[[pd.DataFrame], list[Any]]] = {
     "distribution": _distribution,
     "contraction": lambda data: [*_scores(data), p9.expand_limits(x=[0, 1])],
     "scores": _scores,
-    "troubles": _troubles,
+    "failed_fits": _failed_fits,
     "trace": _trace,
     "pairs": _pairs,
     "widening": _widening,
@@ -166,18 +164,19 @@ SCALES: dict[str, Any] = {
     "estimates": "free",
     "distribution": "free",
     "scores": "free_x",
-    "troubles": "free_x",
+    "failed_fits": "free_x",
     "trace": "free_y",
     "pairs": "free",
 }
 
 
-def draw(figure: Figure) -> bytes:
-    """As PNG."""
-    warnings.simplefilter("ignore")
-    matplotlib.use("agg")
-    matplotlib.rcParams["text.parse_math"] = False
-    titles, columns = list(map(printable, figure.panels.titles)), figure.panels.columns
+def _literal(text: str) -> str:
+    """Matplotlib would read what lies between two dollar signs as a formula."""
+    return printable(text).replace("$", r"\$")
+
+
+def as_ggplot(figure: Figure) -> p9.ggplot:
+    titles, columns = list(map(_literal, figure.panels.titles)), figure.panels.columns
     blocks = [{**block, "panel": str(at)} for at, block in enumerate(figure.panels.blocks) if block]
     data = pd.concat(map(pd.DataFrame, blocks), ignore_index=True)
     data["panel"] = pd.Categorical(data["panel"], [str(at) for at in range(len(titles))])
@@ -189,14 +188,14 @@ def draw(figure: Figure) -> bytes:
     labeller: Any = dict(zip(data["panel"].cat.categories, (title or " " for title in titles), strict=True)).get
     scales = SCALES.get(figure.kind, "fixed")
     layers = LAYERS[figure.kind](data)
-    plot = (
+    return (
         p9.ggplot(data)
         + p9.scale_color_manual(COLOURS, guide=None)
         + layers
         + p9.facet_wrap("panel", ncol=columns, scales=scales, drop=False, labeller=labeller)
         + p9.scale_fill_manual(COLOURS, guide=None)
         + p9.labs(
-            title=printable(figure.title),
+            title=_literal(figure.title),
             x=figure.x_label,
             y=figure.y_label,
             caption=textwrap.fill(figure.caption, int(14 * width)),
@@ -212,6 +211,12 @@ def draw(figure: Figure) -> bytes:
             plot_caption=p9.element_text(ha="left", color=GUIDE, size=8),
         )
     )
+
+
+def as_png(figure: Figure) -> bytes:
+    """For a worker, whose settings may be changed."""
+    warnings.simplefilter("ignore")
+    matplotlib.use("agg")
     image = io.BytesIO()
-    plot.save(image, format="png", dpi=110, verbose=False, limitsize=False)
+    as_ggplot(figure).save(image, format="png", dpi=110, verbose=False, limitsize=False)
     return image.getvalue()

@@ -1,12 +1,10 @@
-"""Numbers in words, and how many lines of a kind a summary shows."""
+"""Numbers and names in words."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import TypeVar
-
-MOST_FAILURES_SHOWN = 15
-MOST_SHEET_ROWS = 40
 
 Item = TypeVar("Item")
 
@@ -15,16 +13,35 @@ def p_text(p: float) -> str:
     return "< 1e-12" if p < 1e-12 else f"{p:.2g}"
 
 
+def number(value: float, digits: int = 3) -> str:
+    if not math.isfinite(value):
+        return "" if math.isnan(value) else str(value)
+    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e9 else f"{value:#.{digits}g}".rstrip(".") if value else "0"
+
+
+def two_decimals(value: float) -> str:
+    return "" if math.isnan(value) else f"{value:.2f}"
+
+
+def with_error(value: float, se: float) -> str:
+    return f"{number(value)} (se {number(se, 2)})" if math.isfinite(se) else number(value)
+
+
+def share(value: float) -> str:
+    return "" if math.isnan(value) else f"{value:z.0%}"
+
+
 def counted(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
-def simulations_text(counts: Sequence[int], total: int, noun: str = "simulation") -> str:
+def simulations_text(counts: Sequence[int], total: int) -> str:
     """`counts` has, for each quantity, how many of the `total` it rests on."""
     fewest, most = min(counts, default=total), max(counts, default=total)
     if fewest < most:
-        return f"{fewest:,} to {counted(most, noun)}"
-    return counted(total, noun) if most == total else f"{most:,} of {counted(total, noun)}"
+        return f"{fewest:,} to {counted(most, 'simulation')}"
+    every = counted(total, "simulation")
+    return every if most == total else f"{most:,} of {every}"
 
 
 def seconds_text(seconds: float) -> str:
@@ -41,7 +58,7 @@ def by_variable(cells: Sequence[str]) -> str:
     )
 
 
-def in_turns(items: Sequence[Item], group: Callable[[Item], Hashable]) -> list[Item]:
+def round_robin(items: Sequence[Item], group: Callable[[Item], Hashable]) -> list[Item]:
     """The first of each group, then the second of each: a long vector must not crowd out the rest."""
     seen: Counter[Hashable] = Counter()
 

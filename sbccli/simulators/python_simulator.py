@@ -54,12 +54,12 @@ class PythonSimulator:
         try:
             drawn = self._draw("likelihood", rng, for_python(params), self._data_with(params))
         except SimulationError as error:
-            if undefined := [name for name, value in params.items() if has_nan(value)]:
+            if undefined := [name for name, value in params.items() if has_nan(value) and name[:1] != "_"]:
                 raise SimulationError(f"{error}, where the truth `{undefined[0]}` is not a number") from None
             raise
-        for name in drawn.keys() & params.keys():
+        if both := drawn.keys() & params.keys():
             raise Location(self.file.shown).error(
-                f"`prior` and `likelihood` both return `{name}`", "return each name from one of them"
+                f"`prior` and `likelihood` both return {listing(sorted(both))}", "return each name from one of them"
             )
         return drawn
 
@@ -81,7 +81,7 @@ class PythonSimulator:
             try:
                 values[str(name)] = as_value(raw)
             except ValueError as error:
-                raise where.error(f"`{name}` is no array of numbers: {error}") from None
+                raise where.error(f"`{name}` is not an array of numbers: {error}") from None
             # A truth that is NaN has a rank. Where the data depend on it, they show that.
             if function != "prior" and has_nan(values[str(name)]):
                 raise SimulationError(f"{where}: `{name}` is not a number (NaN)")

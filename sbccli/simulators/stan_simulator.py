@@ -36,8 +36,8 @@ class StanSimulator:
                     f"{self.program.name} declares the parameter `{name}`, but `simulator.prior` does not define it",
                     suggest(name, drawn, "define it there, or draw it in `generated quantities` instead"),
                 )
-        for name in (interface.transformed | interface.generated).keys() & set(drawn):
-            raise where.error(f"`{name}` is defined both here and in the experiment file", "keep one of the two")
+        if both := (interface.transformed | interface.generated).keys() & set(drawn):
+            raise where.error(f"`{min(both)}` is defined both here and in the experiment file", "keep one of the two")
 
     def prior(self, rng: Generator) -> Values:
         return self.first_half.prior(rng)

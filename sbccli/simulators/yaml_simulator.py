@@ -84,7 +84,7 @@ class YamlSimulator:
         unseen_covariates = {entry.name for entry in self.spec.covariates} - view.received - view.parameters
         targets = [entry for name, entry in random.items() if name not in unseen_covariates]
         if extra := [entry.name for entry in targets if entry.name not in view.received | view.parameters]:
-            raise NoDensityError(f"the simulator draws `{extra[0]}`, which is no parameter of the model")
+            raise NoDensityError(f"the simulator draws `{extra[0]}`, which is not a parameter of the model")
         return self._density(targets, view)
 
     def _density(self, targets: Sequence[Entry], view: FitView) -> Density:
@@ -121,7 +121,7 @@ class YamlSimulator:
                 is_label = isinstance(latent.tree, Call) and latent.tree.function.startswith(
                     ("categorical", "bernoulli")
                 )
-                hint = " (`mixture()` would sum such labels out)" * is_label
+                hint = " (`mixture()` would sum such labels out)" if is_label else ""
                 raise NoDensityError(f"the fit neither receives nor reports `{latent.name}`{hint}")
             if entry.name in scored or (entry.name in needed and actions[entry.name] == "compute"):
                 needed |= inputs[entry.name]

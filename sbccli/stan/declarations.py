@@ -35,7 +35,9 @@ def blocks(formatted: str) -> dict[str, str]:
 def declarations(formatted: str) -> dict[str, Declared]:
     found = {}
     for block, text in blocks(formatted).items():
-        for match in _DECLARATION.finditer(_blanked(text)) if block not in ("functions", "model") else ():
+        if block in ("functions", "model"):
+            continue
+        for match in _DECLARATION.finditer(_blanked(text)):
             outer, limits, inner, names = (
                 list(split_at_commas(text[slice(*match.span(group))]))
                 for group in ("outer", "limits", "inner", "names")
@@ -72,8 +74,10 @@ def is_replicate_name(name: str) -> bool:
 
 
 def split_at_commas(text: str) -> Iterator[str]:
+    if not text:
+        return
     start = 0
-    for part in _blanked(text).split(",") if text else ():
+    for part in _blanked(text).split(","):
         yield " ".join(text[start : start + len(part)].split())
         start += len(part) + 1
 

@@ -102,5 +102,5 @@ def failure_message(finished: Finished) -> str:
     reasons = stan_reasons(finished.console)
     if "Initialization failed" in finished.console:
         return "Initialization failed" + (f": {reasons[0]}" if reasons else "")
-    last_words = " ".join(finished.console.strip().rpartition("\n\n")[2].split())
-    return reasons[-1] if reasons else last_words[-LONGEST_MESSAGE:] or f"Stan exited with code {finished.code}"
+    last_message = " ".join(finished.console.strip().rpartition("\n\n")[2].split())
+    return reasons[-1] if reasons else last_message[-LONGEST_MESSAGE:] or f"Stan exited with code {finished.code}"

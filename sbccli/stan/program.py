@@ -17,15 +17,15 @@ from stanio.json import process_dictionary
 from sbccli.experiment.files import SourceFile
 from sbccli.experiment.spec import StanSource
 from sbccli.stan.declarations import Declared
-from sbccli.stan.journal import Journal
 from sbccli.stan.output import Output, first_draw, read_output
 from sbccli.stan.process import LOCATION, failure_message, run_process, stan_reasons
+from sbccli.stan.replay_log import ReplayLog
 from sbccli.values import Array, Value, Values, as_value, cell_columns, leaves_of_draws
 
 Declaration = Mapping[str, Any]
 """As `stanc --info` gives it: `type` (a name, or a list of declarations for a tuple) and `dimensions`."""
 SOLVERS = ("ode_", "dae", "integrate_", "algebra_solver", "solve_", "laplace_marginal")
-PROBE_BYTES = 2**16
+TRIAL_WRITE_BYTES = 2**16
 # NUTS allocates and frees vectors at every step. By default glibc keeps handing that memory back to the kernel, which
 # takes a third of the time of a model with 1,000 parameters. Other C libraries ignore the setting.
 ALLOCATOR = "glibc.malloc.trim_threshold=268435456:glibc.malloc.mmap_threshold=33554432:glibc.malloc.tcache_count=1000"
@@ -101,11 +101,11 @@ class Program:
         seed: int,
         deadline: float,
         wanted: Collection[str] | None = None,
-        journal: Journal | None = None,
+        replay_log: ReplayLog | None = None,
     ) -> Iterator["Session"]:
         """Runs on one dataset, in a scratch folder that is gone afterwards."""
         with TemporaryDirectory(prefix="sbc-") as folder:
-            session = Session(self, Path(folder), seed, deadline, wanted, journal)
+            session = Session(self, Path(folder), seed, deadline, wanted, replay_log)
             session.write("data.json", as_declared(data, self.interface.inputs))
             yield session
 
@@ -158,7 +158,7 @@ class Session:
     deadline: float
     wanted: Collection[str] | None = None
     """The variables that will be read from the output; None for all."""
-    journal: Journal | None = None
+    replay_log: ReplayLog | None = None
 
     def write(self, name: str, values: Mapping[str, Value]) -> str:
         if self.program.reads_tuples_by_column:
@@ -185,20 +185,20 @@ class Session:
         command += [f"init={start}", "output", "file=output.csv", f"refresh={refresh}", "sig_figs=17", *method]
         path = self.folder / "output.csv"
         path.unlink(missing_ok=True)
-        if self.journal:
-            self.journal.begin(command, self.folder)
+        if self.replay_log:
+            self.replay_log.begin(command, self.folder)
         finished = run_process(command, self.folder, deadline=self.deadline, environment=_environment())
         if moved := self.program.moved_lines:
             finished = finished._replace(console=LOCATION.sub(lambda at: moved.get(at[0], at[0]), finished.console))
-        if self.journal:
-            self.journal.end(finished.console, path)
+        if self.replay_log:
+            self.replay_log.end(finished.console, path)
         has_ended_well = not finished.code or (finished.code > 0 and despite and despite in finished.console)
         output = read_output(path, self.wanted) if has_ended_well and path.exists() else None
         if output is not None and len(output.rows) in (rows if isinstance(rows, range) else [rows]):
             return output, finished.console
         # CmdStan does not notice when its writes fail. If the disk or a quota is the cause, this raises that error.
         with path.open("ab") as file:
-            file.write(bytes(PROBE_BYTES))
+            file.write(bytes(TRIAL_WRITE_BYTES))
         if output is not None and not finished.code:
             reason = "".join(f": {reason}" for reason in stan_reasons(finished.console)[-1:])
             raise StanError(f"Stan wrote only {len(output.rows)} rows of draws{reason}")

@@ -8,7 +8,7 @@ from scipy import special
 
 from sbccli.values import Array
 
-FEWEST_DRAWS = 8
+MIN_DRAWS = 8
 # Bounds the working memory of the Fourier transforms.
 NUMBERS_PER_BLOCK = 200_000
 
@@ -22,7 +22,7 @@ class Convergence(NamedTuple):
 
 
 def convergence(draws: Array) -> Convergence:
-    """`draws` has the axes quantity, chain, iteration; each chain has at least FEWEST_DRAWS."""
+    """`draws` has the axes quantity, chain, iteration; each chain has at least MIN_DRAWS."""
     step = max(1, NUMBERS_PER_BLOCK // draws[0].size)
     blocks = [_convergence(draws[start : start + step]) for start in range(0, len(draws), step)]
     return Convergence(*(np.concatenate(parts) for parts in zip(*blocks, strict=True)))

@@ -8,7 +8,7 @@ from scipy import special
 
 from sbccli.values import Array
 
-FEWEST_FOR_CHI_SQUARE = 10
+MIN_FOR_CHI_SQUARE = 10
 
 
 class ChiSquare(NamedTuple):
@@ -26,14 +26,9 @@ def bin_counts(u: Array, bins: int) -> Array:
     return np.bincount(np.minimum((u * bins).astype(int), bins - 1), minlength=bins)
 
 
-def ranks_per_bin(max_rank: int, bins: int) -> Array:
-    """How many of the integer ranks 0..max_rank fall in each bin, for histograms of ranks."""
-    return np.bincount(np.arange(max_rank + 1) * bins // (max_rank + 1), minlength=bins)
-
-
-def chi_square(counts: Array, weights: Array | None = None) -> ChiSquare:
-    """Test counts against bin probabilities proportional to `weights` (default: equal)."""
-    expected = counts.sum() * (1 / len(counts) if weights is None else weights / weights.sum())
+def chi_square(counts: Array) -> ChiSquare:
+    """Test counts against equally likely bins."""
+    expected = counts.sum() * (1 / len(counts))
     statistic = float(((counts - expected) ** 2 / expected).sum())
     return ChiSquare(statistic, len(counts) - 1, chi_square_tail(statistic, len(counts) - 1))
 

@@ -18,7 +18,7 @@ POWER = 0.8
 LARGEST_SHIFT = 10.0
 LARGEST_FACTOR = 50.0
 # Beyond this many draws the rank is as good as continuous.
-MOST_DRAWS = 400
+MAX_DRAWS = 400
 
 
 class Detectable(NamedTuple):
@@ -35,7 +35,7 @@ def detectable(n: int, n_draws: int, n_tests: int, alpha: float) -> Detectable:
     if n < 2:
         return Detectable(None, None, None)
     tail = alpha / (GATING_TESTS * n_tests) / 2
-    moments = _score_moments(min(n_draws, MOST_DRAWS))
+    moments = _score_moments(min(n_draws, MAX_DRAWS))
 
     def mean_power(shift: float) -> float:
         mean, variance, _ = moments(shift, 1.0)

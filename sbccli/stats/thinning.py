@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sbccli.stats.convergence import FEWEST_DRAWS, convergence
+from sbccli.stats.convergence import MIN_DRAWS, convergence
 from sbccli.stats.pit import CONSTANT_TOLERANCE
 from sbccli.values import Array
 
@@ -30,7 +30,7 @@ def mixing(draws: Array) -> Mixing:
     """`draws` has the axes quantity, chain, iteration. Constant quantities are left out."""
     low, high = draws.min(axis=(1, 2)), draws.max(axis=(1, 2))
     moving = draws[high - low > CONSTANT_TOLERANCE * np.maximum(np.abs(low), np.abs(high))]
-    if not len(moving) or draws.shape[-1] < FEWEST_DRAWS:
+    if not len(moving) or draws.shape[-1] < MIN_DRAWS:
         # A chain in which nothing moves is stuck: it holds one draw.
         return Mixing(1.0, 1.0, math.nan)
     result = convergence(moving)

@@ -13,8 +13,8 @@ from sbccli.values import Array
 LEVELS = np.array([0.5, 0.8, 0.9, 0.95])
 GRID = np.geomspace(0.1, 20, 1000)
 # The widest interval must end within the draws.
-FEWEST_DRAWS = 39
-RESAMPLES, MOST_RESAMPLED_UNITS = 2000, 1000
+MIN_DRAWS = 39
+RESAMPLES, MAX_RESAMPLED_UNITS = 2000, 1000
 
 
 class Scale(NamedTuple):
@@ -114,7 +114,7 @@ def _resampling_counts(units: int) -> Array:
 
 def z_rule_interval(z: Array) -> tuple[float, float]:
     """The 95% percentile bootstrap. Many simulations are resampled in bundles, which are as independent as they are."""
-    units, centred = min(len(z), MOST_RESAMPLED_UNITS), z - z.mean()
+    units, centred = min(len(z), MAX_RESAMPLED_UNITS), z - z.mean()
     sums = [np.bincount(np.arange(len(z)) % units, centred**power) for power in range(3)]
     count, total, squares = (_resampling_counts(units) @ np.transpose(sums)).T
     lower, upper = np.sqrt(np.maximum(np.quantile((squares - total**2 / count) / (count - 1), [0.025, 0.975]), 0))

@@ -14,7 +14,7 @@ from tests.support import CASES, CONJUGATE, NORMAL, conjugate
 
 def test_cancelling(project):
     """Its ranks are uniform overall, so `all` fails one seed in 20, and is judged over five."""
-    runs = [project.run(CASES / "cancelling.yaml", "--seed", seed, out=f"out{seed}") for seed in range(5)]
+    runs = [project.run(CASES / "cancelling.yaml", seed=seed, out=f"out{seed}") for seed in range(5)]
     summaries = [run.table("summary").set_index("subset") for run in runs]
     assert {run.code for run in runs} == {1} and sum(summary.status["all"] == "pass" for summary in summaries) >= 4
     for summary in summaries:
@@ -27,7 +27,7 @@ def test_cancelling(project):
 
 def test_splits_of_a_correct_fit_pass_and_show_where_fits_fail(project):
     splits = "split_by: {first: 'y[1]', most: 'y[2] > -2', size: N}"
-    run = project.run(NORMAL + splits, "--n-sims", 200, "--set", "data.fail_above=2.2", plots=True)
+    run = project.run(NORMAL + splits, "data.fail_above=2.2", n_sims=200, plots=True)
     assert run.code == 0 and "could not be drawn" not in run.text and "`split_by.size` is the same for all" in run.text
     assert set(run.summary.subset) == {"all", "low first", "high first", "low most", "high most"}
     assert {"split_by.png", "split_by_fits.png"} <= {path.name for path in (run.folder / "plots").iterdir()}
@@ -82,10 +82,10 @@ def test_replays_of_python_fitters_and_posterior_mode(project):
         "f.py",
         "import numpy as np\ndef fit(rng, data):\n    print('hello')\n    return {'mu': np.random.normal(size=100)}",
     )
-    project.run(CONJUGATE + "fit: {python: 'f.py:fit'}", "--n-sims", 5)
+    project.run(CONJUGATE + "fit: {python: 'f.py:fit'}", n_sims=5)
     assert "NOT the same" in project.sbc("inspect", "out", 2).text
     assert (project.folder / "out" / "inspect" / "sim_2" / "log.txt").read_text() == "hello\n"
-    project.run(CASES / "posterior.yaml", "--n-sims", 3, out="more")
+    project.run(CASES / "posterior.yaml", n_sims=3, out="more")
     assert "identical" in project.sbc("inspect", "more", 3, "--no-plots").text
     assert json.loads((project.folder / "more" / "inspect" / "sim_3" / "data.json").read_text())["N"] == 40
 
@@ -96,16 +96,13 @@ def test_junit(project):
     )
     arms = f'arms: {{exact: {conjugate("exact")}, "<a&\\x02b>": {conjugate("narrow")}, '
     arms += "frail: {python: 'f.py:fit'}}\nexclude: joint_log_lik"
-    run = project.run(CONJUGATE + arms, "--junit", "results/junit.xml", "--n-sims", 100)
+    run = project.run(CONJUGATE + arms, junit="results/junit.xml", n_sims=100)
     suites = ElementTree.parse(project.folder / "results" / "junit.xml").getroot()
     assert run.code == 1 and [suite.get("name").partition(" / ")[2] for suite in suites] == ["exact", "<a&?b>", "frail"]
     assert [(suite.get("tests"), suite.get("failures")) for suite in suites[:2]] == [("2", "0"), ("2", "1")]
     assert suites[1].find("*/failure").get("message").startswith("too narrow")
     assert "fits failed" in suites[2].find("*/error").get("message")
     # An old result must not stand for a run that never started.
-    assert project.run("nonsense: 1", "--junit", "results/junit.xml").code == 2
+    assert project.run("nonsense: 1", junit="results/junit.xml").code == 2
     assert not (project.folder / "results" / "junit.xml").exists()
-    assert (
-        "not a JUnit file" in project.run(CONJUGATE + arms, "--junit", "f.py").text
-        and (project.folder / "f.py").exists()
-    )
+    assert "not a JUnit file" in project.run(CONJUGATE + arms, junit="f.py").text and (project.folder / "f.py").exists()

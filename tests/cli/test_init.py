@@ -3,12 +3,15 @@
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 import yaml
 
-from sbccli.experiment.examples import example_files, examples
+from sbccli.api.templates import copy_example
+from sbccli.experiment.examples import examples
 from sbccli.experiment.load import load_experiment
+from sbccli.readings.registry import reading_named
 from tests.support import CASES, ROOT
 
 SURVIVAL = """
@@ -62,11 +65,8 @@ def test_a_model_with_replicates_and_data_gets_a_posterior_experiment(project):
 
 @pytest.mark.parametrize("name", examples())
 def test_each_example_stands_alone(tmp_path, name):
-    files, command = example_files(name)
-    for path, content in files.items():
-        (tmp_path / path).parent.mkdir(exist_ok=True)
-        (tmp_path / path).write_bytes(content)
-    assert all(tmp_path in file.path.parents for file in load_experiment(tmp_path / f"{name}.yaml", (), command).files)
+    command, path = copy_example(name, tmp_path)
+    assert all(tmp_path in file.path.parents for file in load_experiment(path, (), reading_named(command).needs).files)
 
 
 def test_the_wheel_runs_its_examples_outside_the_checkout(project):
@@ -75,22 +75,13 @@ def test_the_wheel_runs_its_examples_outside_the_checkout(project):
     )
     (wheel,) = project.folder.glob("*.whl")
     zipfile.ZipFile(wheel).extractall(site := project.folder / "site-packages")
+    assert (site / "sbccli" / "py.typed").exists()
     project.environment["PYTHONPATH"] = str(site)
     # Proof that the copy comes from the wheel.
     with (site / "sbccli" / "examples" / "experiments" / "eight_schools.yaml").open("a") as example:
         example.write("seed: 77\n")
     for name, code in (("eight_schools", 0), ("conjugate_normal", 1)):
-        assert project.sbc("init", "--example", name).code == 0
-        run = project.sbc(
-            "run",
-            f"{name}/{name}.yaml",
-            "--n-sims",
-            60,
-            "--set",
-            "alpha=0.001",
-            "--out",
-            name + "_out",
-            out=name + "_out",
-        )
+        assert project.finish(project.start("init", "--example", name)).code == 0
+        run = project.run_as_child(Path(name, f"{name}.yaml"), "--n-sims", 60, "--set", "alpha=0.001")
         assert run.code == code and (run.json["seed"] == 77) == (name == "eight_schools")
     assert "did you mean `eight_schools`" in project.sbc("init", "--example", "eight_school").text

@@ -94,12 +94,12 @@ def test_errors_give_file_line_key_and_fix(load, text, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "no experiment"),
+        ("", "not an experiment"),
         ("model: m.stan", "simulator: this key is missing"),
         (BASE.replace("m.stan", "mm.stan"), "did you mean `m.stan`"),
         (BASE.replace("mu: normal(0, 1)", "mu ~ normal(0, 1)"), "e.yaml:3: simulator.prior: expected `key: value`"),
         (BASE.replace("normal(mu, 1)", "normal(mu 1)"), "e.yaml:6: simulator.likelihood.y: expected `,`"),
-        (BASE + "  python: m.stan", "stands alone"),
+        (BASE + "  python: m.stan", "cannot be combined"),
         (BASE + "  stan: m.stan", "exactly one of"),
     ],
 )

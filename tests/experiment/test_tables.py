@@ -154,5 +154,5 @@ def test_a_column_that_was_meant_to_replace_earlier_data(project, simulator, hea
         simulator.replace("model: m.stan", "")
         + f"fit: {conjugate('exact')}\ndata: [{{std_error: [3, 4], n: 2}}, d.csv]"
     )
-    with pytest.raises(InputError, match=f"{header}: nothing reads this, and the earlier `std_error`"):
+    with pytest.raises(InputError, match=f"{header}: nothing reads this name, but the similar `std_error`"):
         project.plan(text)

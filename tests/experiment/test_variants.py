@@ -106,17 +106,17 @@ def test_choosing_scenarios(scenarios, pattern, names):
         ("fit: {python: 'm.stan:f', chains: 2}", "a Python fitter has no such option"),
         ("fit: {python: 'm.stan:f'}\narms: {a: {model: m.stan}}", "give it a `method` too"),
         ("arms: [a, b]", "expected `key: value` lines"),
-        ("grid: {N: 5}", "this is no axis"),
+        ("grid: {N: 5}", "this is not an axis"),
         ("grid: {N: [1, 1]}", "is there twice"),
         ("grid: {model: [a.stan, b.stan]}", "label each choice"),
-        ("grid: {size: {small: 5}}", "a label holds overrides"),
+        ("grid: {size: {small: 5}}", "a label must hold"),
         ("grid: {size: {small: {N: 5}}}", "did you mean `data: {N: ...}`"),
         ("grid:\n  p:\n    a:\n      simulator:\n        prior:\n          mu: norml(0, 1)", "e.yaml:12: grid.p.a.sim"),
-        (f"grid: {{a: {list(range(40))}, b: {list(range(40))}}}", "1,600 scenarios, and the most is 1,000"),
+        (f"grid: {{a: {list(range(40))}, b: {list(range(40))}}}", "1,600 scenarios, and the limit is 1,000"),
         ("grid: {N: [1, 2]}\nscenarios: N=3", "`N=3` matches no scenario"),
     ],
 )
-def test_slips_are_named_where_they_are_written(scenarios, text, message):
+def test_mistakes_are_named_where_they_are_written(scenarios, text, message):
     with pytest.raises(InputError) as error:
         scenarios(text)
     assert message in str(error.value)

@@ -67,7 +67,7 @@ def test_non_convergence_reaches_the_report(project):
     run = project.run(settings)
     assert "30 of 30 fits did not converge" in run.text and run.json["arms"][0]["unconverged"] == 30
     assert not run.table("fits").converged.any() and set(run.summary.n) == {30}
-    strict = project.run(settings, "--set", "fit.require_converged=true", out="strict")
+    strict = project.run(settings, "fit.require_converged=true", out="strict")
     assert strict.code == 3 and strict.json["fits"]["failed"] == 30
 
 
@@ -105,7 +105,7 @@ def test_all_five_methods_fit_the_same_datasets(project):
 
 
 def test_mean_field_advi_fails_centred_eight_schools(project):
-    run = project.run(METHODS, "--n-sims", 200, "--set", "arms.centred=null", "--set", "alpha=0.001")
+    run = project.run(METHODS, "arms.centred=null", "alpha=0.001", n_sims=200)
     summary = run.table("summary").set_index(["arm", "quantity"])
     assert run.code == 1 and set(summary.status["noncentred"]) == {"pass"}
     assert summary.diagnosis["advi", "mu"].startswith("too narrow, by about")
@@ -114,5 +114,5 @@ def test_mean_field_advi_fails_centred_eight_schools(project):
 
 
 def test_an_approximation_keeps_the_timeout(project):
-    run = project.run(NORMAL + "fit: {method: meanfield, timeout: 0.5, iter: 1e9, tol_rel_obj: 1e-300}", "--n-sims", 2)
+    run = project.run(NORMAL + "fit: {method: meanfield, timeout: 0.5, iter: 1e9, tol_rel_obj: 1e-300}", n_sims=2)
     assert run.code == 3 and run.json["fits"]["timeout"] == 2 and not project.processes()

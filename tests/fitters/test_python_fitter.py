@@ -96,7 +96,7 @@ def test_discrete_and_rank(project):
     assert run.table("arms").verdict.tolist() == ["pass", "fail", "pass"] and "could not be drawn" not in run.text
     compare = run.table("compare").set_index("arm")
     assert (compare.lower["flat"] > 0).all() and compare.delta_crps["ranked"].isna().all()
-    assert "a bare rank has no CRPS" in run.text and "as predictives, not as joint draws" in run.text
+    assert "a `Rank` has no CRPS" in run.text and "as predictives, not as joint draws" in run.text
     assert set(run.table("pit").query("arm == 'ranked'")["rank"]) == set(range(10))
 
 
@@ -142,9 +142,9 @@ def test_it_gets_the_data_and_never_the_truth(project):
 )
 def test_one_bad_fit_costs_only_itself(project, trouble, status, message):
     write(project, "return {'mu': Normal(mean, sd)}")
-    means = project.run(EXPERIMENT, "--n-sims", 30, out="clean").table("pit").query("quantity == 'mu'")["mean"]
+    means = project.run(EXPERIMENT, n_sims=30, out="clean").table("pit").query("quantity == 'mu'")["mean"]
     write(project, f"if mean > {means.max() - 1e-9}:", f"    {trouble}", "return {'mu': Normal(mean, sd)}")
-    run = project.run(EXPERIMENT, "--n-sims", 30, "--set", "fit.timeout=0.5")
+    run = project.run(EXPERIMENT, "fit.timeout=0.5", n_sims=30)
     (bad,) = run.table("fits").query("status != 'ok'").itertuples()
     assert (run.code, bad.status) == (0, status) and message in bad.message
     assert set(run.summary.n) == {29} and not project.processes()
@@ -159,7 +159,7 @@ def test_one_bad_fit_costs_only_itself(project, trouble, status, message):
         ("return {'mu': mean}", "use `sbccli.Normal`"),
         ("return [mean]", "returns list, not a dict"),
         ("return data['x']", "KeyError: 'x' (its `data` holds `N`, `y`)"),
-        ("os._exit(3)", "gave no fit in 8 tries: its worker died twice"),
+        ("os._exit(3)", "failed in all 8 trial fits: its worker died twice"),
         ("return (", "fit.py:8:"),
     ],
 )
@@ -175,7 +175,7 @@ def test_derived_needs_draws_in_some_arm(project):
     run = project.run(EXPERIMENT + "derived: {size: abs(mu)}")
     assert run.code == 0 and run.summary.arm["size"] == "b"
     write(project, "return {'mu': Normal(mean, sd)}")
-    with pytest.raises(InputError, match="of which the fit gives no draws"):
+    with pytest.raises(InputError, match="the fit gives no draws of it"):
         project.plan(EXPERIMENT + "derived: {size: abs(mu)}")
 
 
@@ -186,9 +186,9 @@ def test_an_unthinned_chain_cannot_pass(project):
         "for step in rng.normal(size=data['length'] - 1): chain.append(0.6 * chain[-1] + 0.8 * step)",
         "return {'mu': mean + sd * np.array(chain)}",
     )
-    run = project.run(EXPERIMENT + "arms: {raw: {data: {length: 100}}, long: {data: {length: 1500}}}", "--n-sims", 50)
+    run = project.run(EXPERIMENT + "arms: {raw: {data: {length: 100}}, long: {data: {length: 1500}}}", n_sims=50)
     assert run.table("arms").verdict.tolist() == ["inconclusive", "pass"]
-    assert "raw: Successive draws are correlated: the 100 that are ranked are worth about 3" in run.text
+    assert "raw: Successive draws are correlated: the 100 that are ranked have an ESS of about 3" in run.text
 
 
 def test_a_fixed_truth_is_refused_and_a_flat_prior_has_no_comparison(project):
@@ -214,13 +214,13 @@ def test_an_edited_helper_refits_only_its_arm_and_inputs_run_elsewhere(project):
 
 
 def test_the_shipped_example_and_another_baseline(project):
-    run = project.run(ROOT / "experiments" / "conjugate_normal.yaml", "--set", "alpha=0.001")
+    run = project.run(ROOT / "experiments" / "conjugate_normal.yaml", "alpha=0.001")
     assert run.table("arms").verdict.tolist() == ["pass", "fail", "fail"]
     before = run.table("compare").set_index(["arm", "quantity"]).delta_crps["half_width", "mu"]
     again = project.sbc("report", "out", "--baseline", "half_width", "--arm", "exact", "--no-plots")
     assert again.table("compare").set_index(["arm", "quantity"]).delta_crps["exact", "mu"] == -before
     assert project.sbc("report", "out", "--baseline", "exakt").code == 2
-    stopped = project.run(ROOT / "experiments" / "conjugate_normal.yaml", "--fail-fast", out="fast")
+    stopped = project.run(ROOT / "experiments" / "conjugate_normal.yaml", fail_fast=True, out="fast")
     assert stopped.code == 1 and stopped.json["stopped_early_at"] < 60
 
 
@@ -242,9 +242,9 @@ def test_helpers_of_one_name_are_refused(project):
     assert run.code == 2 and "new/helper.py has the same name" in run.text
 
 
-def test_an_edit_to_a_package_elsewhere_refits(project, tmp_path_factory):
+def test_an_edit_to_a_package_elsewhere_refits(project, tmp_path_factory, monkeypatch):
     library = tmp_path_factory.mktemp("library") / "own_sampler.py"
-    project.environment["PYTHONPATH"] = str(library.parent)
+    monkeypatch.syspath_prepend(library.parent)
     write(project, "import own_sampler", "return {'mu': Normal(mean, own_sampler.SCALE * sd)}")
     codes = []
     for scale in ("1", "0.25"):

@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sbccli.analysis.tables import Table
-from sbccli.report.csv_files import write_csv
+from sbccli.report.tables import Table, write_csv
 from tests.support import CASES, CONJUGATE, NORMAL, Project, conjugate
 
 HEADERS = {
@@ -64,7 +63,7 @@ def test_the_page_is_self_contained_and_keeps_names_as_text(failing):
 
 
 def test_report_rebuilds_the_same_tables_without_stan_or_the_experiment(project):
-    run = project.run(NORMAL, "--set", "derived.scaled=mu * N")
+    run = project.run(NORMAL, "derived.scaled=mu * N")
     before = {path.name: path.read_bytes() for path in run.folder.iterdir() if path.suffix in (".csv", ".json")}
     for name in before:
         (run.folder / name).unlink()
@@ -129,7 +128,7 @@ def test_control_characters_and_lone_surrogates_stay_out_of_the_reports(project)
             return {"mu": rng.normal(sum(data["y"]) / 11, 11**-0.5, 100)}
         """,
     )
-    run = project.run(CONJUGATE + "fit: {python: 'fit.py:fit'}", "--junit", "out/junit.xml")
+    run = project.run(CONJUGATE + "fit: {python: 'fit.py:fit'}", junit="out/junit.xml")
     assert run.code == 3 and "red" in run.text
     texts = [(run.folder / name).read_text() for name in ("fits.csv", "summary.json", "report.html", "junit.xml")]
     assert not any(character in text for text in (run.text, *texts) for character in "\x1b\x00\x07")

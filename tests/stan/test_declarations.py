@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 
-from sbccli.engine.checks.supports import supports
+from sbccli.checks.bounds import supports
 from sbccli.errors import Location
 from sbccli.experiment.files import read_file
 from sbccli.experiment.spec import StanSource

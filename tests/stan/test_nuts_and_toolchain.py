@@ -1,12 +1,14 @@
 import json
 import shutil
+from pathlib import Path
 
 import cmdstanpy
 import numpy as np
 import pytest
 
-from sbccli.engine.simulation import Purpose
 from sbccli.fitters.base import WHOLE
+from sbccli.runner.simulation import Purpose
+from sbccli.stan.process import Finished
 from sbccli.stan.toolchain import ensure_toolchain
 from tests.support import NORMAL
 
@@ -72,12 +74,25 @@ def test_cmdstan_is_looked_for_in_order(tmp_path, monkeypatch):
     assert ensure_toolchain(print).origin == "$CMDSTAN"
 
 
-def test_setup_installs_once_where_there_is_no_cmdstan(project):
+def test_setup_installs_once_where_there_is_no_cmdstan(project, toolchain, monkeypatch):
+    """The download is left out here. `make test` does it on a machine that has no CmdStan."""
+    commands = []
+
+    def link_in_place_of_download(command, *_, **__):
+        commands.append(command)
+        prefix = Path(command[-1])
+        (prefix / "bin").mkdir(parents=True)
+        (prefix / "bin" / "cmdstan").symlink_to(toolchain.path)
+        if len(commands) > 1:
+            (prefix / "complete").touch()
+        return Finished(0, "the network is down")
+
+    monkeypatch.setattr("sbccli.stan.toolchain.run_process", link_in_place_of_download)
+    monkeypatch.setattr(shutil, "which", lambda name: name)
     cache = project.folder / "cache"
     project.environment |= {"SBC_CACHE_DIR": str(cache), "HOME": str(project.folder), "CMDSTAN": "", "CONDA_PREFIX": ""}
-    try:
-        first, second = project.sbc("setup"), project.sbc("setup")
-    finally:
-        shutil.rmtree(cache, ignore_errors=True)
+    broken_off, first, second = (project.sbc("setup") for _ in range(3))
+    assert broken_off.code == 4 and "the network is down" in broken_off.text
     assert first.code == 0 and "No usable CmdStan found. Installing" in first.text
-    assert second.code == 0 and "Installing" not in second.text and "2.39" in second.text and "c++" in second.text
+    assert second.code == 0 and "Installing" not in second.text and "from sbc's cache" in second.text
+    assert [command[-2] for command in commands] == ["cmdstan=2.39"] * 2

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import special, stats
 
 from sbccli.stats import band, coverage, crps, histogram, pit, sequential, uniformity
 from sbccli.stats.predictives import Discrete, Mixture, Normal, Rank
@@ -49,11 +49,9 @@ def test_folded_pit():
 
 
 def test_chi_square():
-    given = inputs("chi2.ranks_per_bin")
-    assert histogram.ranks_per_bin(given["L"], given["bins"]) == expected("chi2.ranks_per_bin")
-    given = inputs("chi2.unequal_bins")
-    result = histogram.chi_square(given["counts"], histogram.ranks_per_bin(given["L"], given["bins"]))
-    assert result._asdict() == expected("chi2.unequal_bins")
+    counts = np.array(inputs("chi2.unequal_bins")["counts"])
+    found = histogram.chi_square(counts)
+    assert (found[0], found[2]) == pytest.approx(tuple(stats.chisquare(counts))) and found[1] == len(counts) - 1
     sizes = REFERENCE["chi2.default_bins"]["value"]
     assert {n: histogram.default_bins(int(n)) for n in sizes} == sizes
     given = inputs("chi2.rbest_p_values")

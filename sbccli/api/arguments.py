@@ -1,0 +1,75 @@
+"""The arguments that the API's functions share. This module is quick to import, so that workers can start early."""
+
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from numbers import Real
+from typing import Any, TypeAlias, TypedDict
+
+from sbccli.errors import InputError, listing, suggest_key
+from sbccli.report.progress import Progress
+from sbccli.runner.executors.local import usable_cores
+
+MAX_WORKERS = 4096
+PathLike: TypeAlias = str | os.PathLike[str]
+Names: TypeAlias = str | Sequence[str] | None
+ExperimentLike: TypeAlias = PathLike | Mapping[str, Any]
+
+UNNAMED = "experiment"
+"""What an experiment is called if it is given as a dict."""
+
+
+class Changes(TypedDict, total=False):
+    """To the experiment."""
+
+    n_sims: int | None
+    seed: int | None
+    set: Mapping[str, Any] | Names
+    scenarios: Names
+    data: Any
+
+
+class Options(Changes, total=False):
+    out: PathLike | None
+    workers: int | None
+    scheduler: str | None
+    plots: bool
+    fresh: bool
+    progress: bool | Progress
+
+
+def as_names(names: Names) -> list[str]:
+    if names is None:
+        return []
+    return [names] if isinstance(names, str) else list(map(str, names))
+
+
+def as_progress(progress: bool | Progress) -> Progress:
+    if isinstance(progress, Progress):
+        return progress
+    if not progress:
+        return Progress()
+    from sbccli.report.terminal import Terminal
+
+    return Terminal()
+
+
+def as_whole(name: str, value: Any) -> int:
+    """A row of a DataFrame gives it as one of NumPy's integers, or as a float."""
+    if not isinstance(value, Real) or value % 1:
+        raise InputError(f"`{name}` must be a whole number, not {value!r}")
+    return int(float(value))
+
+
+def worker_count(workers: int | None) -> int:
+    if workers is None:
+        return usable_cores()
+    if not 1 <= as_whole("workers", workers) <= MAX_WORKERS:
+        raise InputError(f"`workers` must be from 1 to {MAX_WORKERS:,}, not {workers}")
+    return int(workers)
+
+
+def require_keywords(function: str, given: Iterable[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            fix = suggest_key(name, known, f"it takes {listing(known, 20)}; change other keys with `set`")
+            raise TypeError(f"sbccli.{function}() has no keyword `{name}`: {fix}")

@@ -1,0 +1,150 @@
+"""The steps of a command that takes an experiment: check it, fit what the store lacks, and publish what is read."""
+
+import os
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from sbccli.api.arguments import UNNAMED, PathLike
+from sbccli.api.checking import checked_plan
+from sbccli.api.from_python import GivenExperiment
+from sbccli.api.report_folder import ReportFolder, basis_of_run
+from sbccli.api.results import Result
+from sbccli.api.stored_result import StoredResult
+from sbccli.checks.context import CheckContext
+from sbccli.errors import InputError, listing
+from sbccli.experiment.files import shown_path
+from sbccli.experiment.import_isolation import as_in_a_new_process
+from sbccli.experiment.imports import imported_files
+from sbccli.experiment.spec import Experiment
+from sbccli.plan.planner import Plan
+from sbccli.plan.reuse import changed_during_run, in_store, with_files_read
+from sbccli.readings.base import Reading
+from sbccli.readings.calibration.early_stop import EarlyStopping
+from sbccli.readings.registry import MAIN
+from sbccli.report.progress import Progress
+from sbccli.runner.executors.base import Executor
+from sbccli.runner.loop import Loop
+from sbccli.runner.simulation import Job
+from sbccli.store.changes import changes
+from sbccli.store.database import Store, StoredRun
+from sbccli.store.fingerprints import basis_of
+from sbccli.store.folder import check_usable, open_folder
+from sbccli.store.inputs import EXPERIMENT, INPUTS, input_hashes, is_run_from_copy, snapshot, write_inputs
+from sbccli.store.outcome import Outcome
+from sbccli.store.record import RunRecord
+
+
+def locate(source: Path | Mapping[str, Any], out: PathLike | None) -> tuple[Path | Mapping[str, Any], Path]:
+    """The experiment and its report folder. A report folder stands for its own copy of the experiment."""
+    if isinstance(source, Mapping) or not source.is_dir():
+        return source, Path(out or Path("reports", source.stem if isinstance(source, Path) else UNNAMED))
+    if out or not (source / INPUTS / EXPERIMENT).is_file():
+        raise InputError(f"{source} is a folder", "give an experiment file, or the folder of a run without --out")
+    return source / INPUTS / EXPERIMENT, source
+
+
+@dataclass(frozen=True)
+class Steps:
+    reading: Reading
+    folder: Path
+    executor: Executor
+    plotter: Executor | None
+    progress: Progress
+    fresh: bool
+
+    def answer(self, given: GivenExperiment) -> Result:
+        check_usable(self.folder)
+        experiment = given.load(self.reading.needs)
+        return self._from_fits(experiment) if experiment.needs_fits else self._without_fits(experiment)
+
+    def _without_fits(self, experiment: Experiment) -> Result:
+        with as_in_a_new_process(), CheckContext(experiment, self.progress.say) as context:
+            finish = self.reading.without_fits(context)
+            if any(file.path.suffix == ".py" for file in experiment.files):
+                context.keep(imported_files())
+        output = finish(self.executor)
+        with open_folder(self.folder) as store:
+            report = ReportFolder(self.folder, store, self.plotter, self.progress)
+            inputs = None if is_run_from_copy(experiment, self.folder) else snapshot(experiment, context.files)
+            report.make_room(self.reading.name, None, basis_of(experiment, self.folder), inputs)
+            report.publish(self.reading, output)
+        return Result(self.folder, self.reading.name, lambda: output)
+
+    def _from_fits(self, experiment: Experiment) -> StoredResult:
+        with as_in_a_new_process():
+            plan = checked_plan(self.reading, experiment, self.progress)
+            plan = replace(plan, record=self.reading.before_fits(plan, self.executor))
+        if self.fresh and self.reading.name != MAIN:
+            self._refuse_to_delete_a_run()
+        with open_folder(self.folder, fresh=self.fresh) as store:
+            report = ReportFolder(self.folder, store, self.plotter, self.progress)
+            plan, run = self._begin(plan, report)
+            run, loop = self._fit(plan, run, report)
+            output = self.reading.after_fits(run, loop, self.progress)
+            report.publish(self.reading, output, run)
+            return StoredResult(self.folder, store, run, output)
+
+    def _refuse_to_delete_a_run(self) -> None:
+        with open_folder(self.folder) as store:
+            if any(run.record.command == MAIN for run in store.runs()):
+                raise InputError(
+                    f"--fresh would delete the fits of the run in {shown_path(self.folder)}",
+                    "choose another --out, or start that run anew with `sbc run --fresh`",
+                )
+
+    def _begin(self, plan: Plan, report: ReportFolder) -> tuple[Plan, StoredRun]:
+        """Enter the run in the store, and remove what it outdates."""
+        store, experiment, folder = report.store, plan.experiment, self.folder
+        (plan, edited), earlier = in_store(plan, store), store.runs()
+        source, is_copy = os.path.relpath(experiment.file.path, folder), is_run_from_copy(experiment, folder)
+        record = replace(plan.record, command=self.reading.name, source=source, basis=basis_of(experiment, folder))
+        if is_copy and (shown := report.shown_runs().get(MAIN)):
+            record = replace(record, experiment=shown.record.experiment)
+        run = store.start_run(record, plan.inputs)
+        report.make_room(record.command, run.number, basis_of_run(record), None if is_copy else plan.inputs)
+        if earlier:
+            self._explain_refits(earlier[-1], record, edited, store)
+        return plan, run
+
+    def _explain_refits(self, last: StoredRun, record: RunRecord, edited: list[str], store: Store) -> None:
+        before, now = ({arm.fingerprint for _, arm in one.arms()} for one in (last.record, record))
+        if all(store.holds(fits) or fits in before for fits in now):
+            return
+        reasons = changes(last.record, record, store, self.folder, of_fits=True, also_edited=edited)
+        scope = "Some fits are new" if before & now else f"The fits of run {last.number} cannot be reused"
+        self.progress.say(f"{scope}: {reasons}." if reasons else f"{scope}.")
+        self.progress.say(
+            f"Run {last.number} is kept: sbc report {shlex.quote(shown_path(self.folder))} --run {last.number}"
+        )
+
+    def _fit(self, plan: Plan, run: StoredRun, report: ReportFolder) -> tuple[StoredRun, Loop]:
+        """Gives the run as it ends."""
+        store, record, progress = report.store, run.record, self.progress
+        stopping = EarlyStopping(store, record) if record.fail_fast else None
+
+        def finished(job: Job, sim: int, outcome: Outcome) -> None:
+            progress.advance(sim, None if outcome.posterior else outcome.diagnostics.message)
+            if stopping:
+                stopping.add(job.fingerprint, sim)
+
+        loop = plan.loop(
+            store, self.executor, lambda: progress.is_interrupted or bool(stopping and stopping.should_stop())
+        )
+        with progress.fitting():
+            loop.run(progress.start, finished)
+        if stopping:
+            record = replace(record, early_stop=stopping.stop)
+        if (inputs := with_files_read(plan, store)) != plan.inputs:
+            record = replace(record, input_hashes=input_hashes(inputs))
+            store.add_inputs(inputs)
+            if report.is_owned_by(record.command) and not is_run_from_copy(plan.experiment, self.folder):
+                write_inputs(inputs, self.folder / INPUTS)
+        if mixed := changed_during_run(plan, store):
+            problem = f"{listing(mixed)} changed while sbc was running, so the fits rest on different versions of it"
+            store.set_record(run.number, replace(record, warnings=[*record.warnings, problem]))
+            raise InputError(problem, "run the same command again")
+        store.set_record(run.number, record)
+        return run._replace(record=record), loop

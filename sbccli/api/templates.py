@@ -1,0 +1,66 @@
+"""First experiments: a template for a model, and copies of the examples."""
+
+import os
+import shlex
+from pathlib import Path
+
+from sbccli.errors import InputError, Location
+from sbccli.experiment.data import Data
+from sbccli.experiment.document import TO_FILL_IN
+from sbccli.experiment.examples import example_files
+from sbccli.experiment.files import SourceFile, read_file
+from sbccli.experiment.spec import StanSource
+from sbccli.readings.registry import MAIN, READINGS, reading_named
+from sbccli.stan.build import describe
+from sbccli.stan.template import Template
+from sbccli.stan.toolchain import Say, ensure_toolchain
+
+
+def write_template(model: Path, data: Path | None, path: Path, say: Say) -> bool:
+    """Returns whether the user has something to fill in."""
+    file = read_file(data, Location("--data")) if data else None
+    text = _template(model, file, _seen_from(path.parent, data) if data else None, path.parent, say).text()
+    _write_new({path: text.encode()})
+    return f": {TO_FILL_IN}" in text
+
+
+def posterior_experiment(model: Path, data: SourceFile, say: Say) -> SourceFile:
+    """What `sbc init` would write for a model and its data, if nothing is left to fill in."""
+    text = _template(model, data, str(data.path), Path(), say).text()
+    if f": {TO_FILL_IN}" in text:
+        raise InputError(
+            f"{model} cannot run on its own: it needs all its data, and a replicate such as `y_rep` for each outcome",
+            f"write an experiment for it; `sbc init {shlex.quote(str(model))}` starts one",
+        )
+    return SourceFile(Path(model.stem).absolute(), text.encode())
+
+
+def copy_example(name: str, folder: Path) -> tuple[str, Path]:
+    """The command that it is for, with which its name ends unless that is `run`; and the new experiment file."""
+    command = next((command for command in READINGS if name.endswith(f"_{command}")), MAIN)
+    files = example_files(name, reading_named(command).needs)
+    _write_new({folder / name: content for name, content in files.items()})
+    return command, folder / next(iter(files))
+
+
+def _template(model: Path, data_file: SourceFile | None, data_path: str | None, folder: Path, say: Say) -> Template:
+    file = read_file(model, Location("model"))
+    data = Data.of_file(data_file, Location("--data")) if data_file else Data()
+    described = describe(StanSource(file, (file.path.parent,), Location("model")), ensure_toolchain(say))
+    data.read_as_declared(described.interface.dimensions)
+    template = Template(described.formatted, _seen_from(folder, model), data_path, data)
+    data.require_numbers(template.of_block("data"))
+    return template
+
+
+def _seen_from(folder: Path, path: Path) -> str:
+    return str(path) if path.is_absolute() else os.path.relpath(path, folder)
+
+
+def _write_new(contents: dict[Path, bytes]) -> None:
+    for path in contents:
+        if blocker := path if path.exists() else next((place for place in path.parents if place.is_file()), None):
+            raise InputError(f"{blocker} exists, and is never overwritten", "choose another place with --out")
+    for path, content in contents.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)

@@ -1,0 +1,99 @@
+"""What the checks of one experiment share: its builds, its trial workers, and the record of what it used."""
+
+import itertools
+import platform
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import scipy
+
+from sbccli import __version__
+from sbccli.errors import Location
+from sbccli.experiment.file_reads import UserCode
+from sbccli.experiment.files import SourceFile, shown_path
+from sbccli.experiment.imports import importable_neighbours, imported_files
+from sbccli.experiment.spec import Experiment, PythonFunction, Scenario, StanSource
+from sbccli.runner.executors.local import LocalExecutor
+from sbccli.stan.build import Description, compile_program, describe
+from sbccli.stan.program import Program
+from sbccli.stan.toolchain import Say, Toolchain, ensure_toolchain
+from sbccli.store.fingerprints import Keys, simulator_keys
+
+
+class CheckContext(ExitStack):
+    def __init__(self, experiment: Experiment, say: Say) -> None:
+        super().__init__()
+        self.experiment, self.say = experiment, say
+        self.files: list[SourceFile] = list(experiment.files)
+        self.versions = {
+            "sbc": __version__,
+            "python": platform.python_version(),
+            "numpy": np.__version__,
+            "scipy": scipy.__version__,
+        }
+        self.warnings: list[str] = []
+        self._descriptions: dict[tuple[SourceFile, tuple[Path, ...]], Description] = {}
+        self._programs: dict[tuple[SourceFile, tuple[Path, ...]], Program] = {}
+        self._workers: dict[Path, LocalExecutor] = {}
+
+    @cached_property
+    def _toolchain(self) -> Toolchain:
+        toolchain = ensure_toolchain(self.say)
+        self.versions["cmdstan"] = toolchain.version
+        return toolchain
+
+    def describe(self, source: StanSource) -> Description:
+        key = source.file, source.include_paths
+        if key not in self._descriptions:
+            self._descriptions[key] = describe(source, self._toolchain)
+            self.files += self._descriptions[key].includes
+        return self._descriptions[key]
+
+    def compile(self, source: StanSource) -> Program:
+        key = source.file, source.include_paths
+        if key not in self._programs:
+            self._programs[key] = compile_program(self.describe(source), self._toolchain, self.say)
+        return self._programs[key]
+
+    def read_data_as_declared(self, scenario: Scenario) -> None:
+        if any(data.from_files for data in scenario.every_data):
+            for source, data in itertools.product(scenario.stan_sources, scenario.every_data):
+                data.read_as_declared(self.describe(source).interface.dimensions)
+
+    def executor_for(self, function: PythonFunction) -> LocalExecutor:
+        """One for each file, so that what one imports never enters another's fingerprint."""
+        if function.file.path not in self._workers:
+            self._workers[function.file.path] = self.enter_context(LocalExecutor(1))
+        return self._workers[function.file.path]
+
+    def modules(self, scenario: Scenario) -> tuple[SourceFile, ...]:
+        """What the Python of the scenario's simulator and pool has imported so far."""
+        pooling = scenario.pool and scenario.pool.python and scenario.pool.python.file
+        return self.keep(imported_files() if scenario.simulator.python or pooling else [])
+
+    def simulator_keys(self, scenario: Scenario) -> Keys:
+        program = self.describe(scenario.simulator.stan) if scenario.simulator.stan else None
+        return simulator_keys(self.experiment, scenario, self.versions, self.modules(scenario), program)
+
+    def user_code(self, scripts: Sequence[SourceFile], fingerprinted: Sequence[SourceFile]) -> UserCode:
+        neighbours = [file for script in scripts for file in importable_neighbours(script) if file not in fingerprinted]
+        self.keep([*fingerprinted, *neighbours])
+        return UserCode(tuple(scripts), tuple(fingerprinted), tuple(neighbours))
+
+    def keep(self, modules: Sequence[SourceFile]) -> tuple[SourceFile, ...]:
+        """Note these for `inputs/`, as far as they lie with the experiment's own files."""
+        scripts = {file.path.parent for file in self.experiment.files if file.path.suffix == ".py"}
+        for module, home, other in itertools.product(modules, scripts, scripts):
+            # One worker runs all the scripts, and Python loads a name once.
+            twin = other / module.path.relative_to(home) if home in module.path.parents else module.path
+            if twin.is_file() and twin != module.path and twin.read_bytes() != module.content:
+                raise Location(module.shown).error(
+                    f"{shown_path(twin)} has the same name, and Python would import one in place of the other",
+                    "rename one of them",
+                )
+        folders = {*scripts, self.experiment.file.path.parent}
+        self.files += [module for module in modules if folders & set(module.path.parents)]
+        return tuple(modules)

@@ -1,1 +1,0 @@
-"""The loop: draw a truth, simulate data, fit, record."""

@@ -1,1 +1,0 @@
-"""Everything that can be found wrong before the first fit."""

@@ -1,1 +1,0 @@
-"""Running the loop on a Dask cluster. Only `executor` and `node` import Dask."""

@@ -1,0 +1,18 @@
+"""What a reading needs of an experiment. Lower layers go by this, and never by the name of a command."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Needs:
+    fits: bool = True
+    verdict: bool = False
+    """Then `split_by` applies, and a mismatch of the densities is a failure."""
+    correct_model: bool = True
+    """Otherwise the simulator may differ from the model, and may hold truths fixed."""
+    takes_closed_form: bool = False
+    """Whether `design.linear` may stand in for the simulator and the fits."""
+    default_n_sims: int | None = None
+
+
+FOR_CALIBRATION = Needs(verdict=True)

@@ -1,0 +1,1 @@
+"""From an experiment to the jobs that workers run."""

@@ -1,0 +1,89 @@
+"""From an arm that Stan fits to the job that workers run."""
+
+from dataclasses import replace
+
+from sbccli.checks.bounds import supports
+from sbccli.checks.densities import Comparison
+from sbccli.checks.expressions import check_splits
+from sbccli.checks.fit_settings import check_fit_settings
+from sbccli.checks.mode import Mode, StanFindings
+from sbccli.checks.model import ModelEvaluator
+from sbccli.experiment.spec import Arm, Experiment
+from sbccli.fitters.base import WHOLE
+from sbccli.fitters.nuts import stan_fitter
+from sbccli.plan.arm import PlannedArm, make_job, make_record
+from sbccli.plan.log_lik import stan_log_lik
+from sbccli.plan.quantities import all_cells, quantities_of
+from sbccli.runner.simulation import StoredPosterior
+from sbccli.store.fingerprints import stan_code, stan_fits
+
+
+def plan_stan_arm(mode: Mode, arm: Arm) -> PlannedArm:
+    """Raises StanError if the executable crashes."""
+    assert arm.model
+    context, experiment, trials = mode.context, mode.context.experiment, mode.trials
+    model = context.compile(arm.model)
+    program = context.compile(arm.refit_model) if arm.refit_model else model
+    interface, evaluator = program.interface, ModelEvaluator(program, arm.data, arm.fit.timeout)
+    found = mode.check_stan_arm(arm, replace(evaluator, program=model), evaluator)
+    view, simulated, comparison = found.view, found.example.values, _with_unread_cells(experiment, found)
+    skipped = found.outcomes.wholly_unread()
+    check_splits(experiment, trials, view.received - arm.unused_data.keys())
+    check_fit_settings(arm.fit, evaluator, found.example, arm.where)
+
+    log_lik, note = stan_log_lik(experiment, evaluator, trials.source, view, found.example, arm.unused_data, skipped)
+    parameters = {name: found.output[name] for name in view.parameters} if found.output else {}
+    scored = quantities_of(
+        experiment,
+        trials,
+        view,
+        {name: simulated[name] for name in interface.outputs if name in view.reported},
+        taken=interface.outputs | interface.inputs,
+        one_sided=[*interface.outputs, *all_cells(parameters)],
+        log_lik=(log_lik, note),
+    )
+    source = log_lik.source if log_lik else "none"
+    code = stan_code(program.digest, arm.fit, context.versions["cmdstan"])
+    summed = experiment.log_lik if source == "model" else None
+    content = stan_fits(arm, code, source, summed, view.reported & interface.generated.keys())
+    stored = StoredPosterior(
+        frozenset(view.reported | interface.parameters.keys() | interface.transformed.keys()), log_lik
+    )
+    job, identity = make_job(
+        mode, arm, found, stan_fitter(program, arm.fit), list(interface.inputs), {WHOLE: stored}, content
+    )
+    fixed = {name: value for name, value in arm.data.values.items() if name not in simulated}
+    record = make_record(
+        experiment,
+        arm,
+        job,
+        found,
+        scored,
+        name=arm.name,
+        model=program.name,
+        simulated_data=[name for name in model.interface.inputs if name in found.redrawn],
+        fixed_data=[name for name in model.interface.inputs if name not in found.redrawn],
+        log_lik_source=source,
+        density_check=comparison.result,
+        density_note=comparison.note,
+        likelihoods_agree=comparison.likelihoods_agree,
+        mismatch_fails=comparison.result == "differs" and experiment.needs.verdict and not arm.allow_mismatch,
+        outputs=list(model.interface.outputs),
+        own_model=model.name,
+        without_truth=sorted(view.parameters - view.reported),
+        supports=supports(program, fixed, view.reported),
+    )
+    return PlannedArm(job, identity, [record], [scored], frozenset(interface.inputs | model.interface.inputs))
+
+
+def _with_unread_cells(experiment: Experiment, found: StanFindings) -> Comparison:
+    """Simulated cells that the model never reads explain a mismatch. Without one, they are added to the warnings."""
+    comparison, differs = found.comparison, found.comparison.result == "differs"
+    if not experiment.needs.correct_model or comparison.likelihoods_agree or comparison.prior_differs_in:
+        return comparison
+    unread = found.outcomes.describe_unread(experiment.log_lik, explains_mismatch=differs)
+    if unread and differs:
+        return replace(comparison, note=f"the simulator's likelihood counts more than the model's: {unread}")
+    if unread:
+        found.warnings.append(unread)
+    return comparison

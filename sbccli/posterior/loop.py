@@ -1,0 +1,66 @@
+"""The loop of posterior mode: it makes the base fits first, and hands out their draws as truths."""
+
+import time
+from dataclasses import dataclass, field
+
+from sbccli.fitters.base import Diagnostics
+from sbccli.posterior.base_fits import MAX_SEEDS, base_key, truth_in
+from sbccli.posterior.replicates import ReplicateSource
+from sbccli.runner.executors.base import seconds_allowed
+from sbccli.runner.loop import Loop
+from sbccli.runner.simulation import Job, Simulate, Task
+from sbccli.store.codec import decode, encode
+from sbccli.store.outcome import Outcome
+from sbccli.values import Values
+
+
+class _FitObservedData(Simulate):
+    """A task's `sim` is the number of a block of truths."""
+
+    def seconds_for(self, task: Task) -> float:
+        return seconds_allowed(MAX_SEEDS * source_of(self.jobs[task.job]).base.timeout)
+
+    def outcome(self, job: Job, task: Task) -> Outcome:
+        start = time.perf_counter()
+        diagnostics, truths = source_of(job).base(task.sim)
+        return Outcome(diagnostics, time.perf_counter() - start, posterior=encode(truths) if truths else None)
+
+
+@dataclass
+class PosteriorLoop(Loop):
+    last_read: dict[str, tuple[int, Outcome, Values | None]] = field(default_factory=dict)
+    """For each source of datasets, a block with its base fit and truths."""
+
+    def prepare(self, jobs: list[int], done: list[set[int]]) -> None:
+        """There are no pilots, since each truth is drawn for a simulation."""
+        tasks = []
+        for datasets, at in {job.datasets_fingerprint: at for at, job in enumerate(self.jobs)}.items():
+            source, fitted = source_of(self.jobs[at]), self.store.finished(base_key(datasets))
+            if 1 not in fitted:
+                self.store.add(datasets, base_key(datasets), 1, source.first_fit)
+            tasks += [
+                Task(at, block) for block in range(2, source.base.block_of(self.n_sims) + 1) if block not in fitted
+            ]
+        for task, outcome in self.outcomes(tasks, _FitObservedData):
+            datasets = self.jobs[task.job].datasets_fingerprint
+            self.store.add(datasets, base_key(datasets), task.sim, outcome)
+
+    def completed(self, task: Task) -> Task | Outcome:
+        if task.stored_dataset:
+            return task
+        job = self.jobs[task.job]
+        datasets, block = job.datasets_fingerprint, source_of(job).base.block_of(task.sim)
+        if datasets not in self.last_read or self.last_read[datasets][0] != block:
+            ((_, fit),) = self.store.fits(datasets, base_key(datasets), block, block)
+            self.last_read[datasets] = block, fit, decode(fit.posterior) if fit.posterior else None
+        _, fit, truths = self.last_read[datasets]
+        if truths is None:
+            base = fit.diagnostics
+            message = f"the fit to the observed data that was to give its truth failed: {base.message}"
+            return Outcome(Diagnostics(base.status, message, retry_on_resume=base.retry_on_resume))
+        return task._replace(truth=encode(truth_in(truths, task.sim)))
+
+
+def source_of(job: Job) -> ReplicateSource:
+    assert isinstance(job.source, ReplicateSource)
+    return job.source

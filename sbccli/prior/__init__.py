@@ -1,0 +1,1 @@
+"""Prior SBC: the simulator draws each truth from the prior."""

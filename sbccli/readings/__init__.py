@@ -1,0 +1,1 @@
+"""What can be read from a run, one folder each, with its tables, text and plots."""

@@ -1,0 +1,1 @@
+"""Run an experiment: is the posterior calibrated? Running it again resumes."""

@@ -1,0 +1,95 @@
+"""The lines that say how a run was made and how its fits went. Other readings and `sbc check` show some of them too."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from sbccli.errors import Exit, listing
+from sbccli.experiment.selection import JOINT_LOG_LIK
+from sbccli.readings.calibration.advice import by_text
+from sbccli.readings.calibration.assessment import Assessment
+from sbccli.readings.calibration.posterior_notes import truths_fact
+from sbccli.scoring.health import FitHealth
+from sbccli.store.record import ArmRecord
+
+
+def log_lik_fact(arm: ArmRecord) -> str:
+    if arm.log_lik_source == "none":
+        return f"not scored, so a fit that ignores its data could pass: {arm.log_lik_note}"
+    if JOINT_LOG_LIK not in arm.quantities:
+        return "excluded, so a fit that ignores its data could pass"
+    return f"from {arm.log_lik_note}"
+
+
+def density_fact(arm: ArmRecord) -> str:
+    if arm.density_check != "skipped":
+        return arm.density_note
+    return f"{'compared only in part' if arm.likelihoods_agree else 'not compared'}: {arm.density_note}"
+
+
+def premise_fact(name: str, arm: ArmRecord) -> str:
+    """Nothing if it does not apply. A run of an earlier release has only the state."""
+    state, note = arm.premises.get(name, ""), arm.premise_notes.get(name)
+    if note is None:
+        return state
+    return f"{state}: {note}" if note else ""
+
+
+def _fits_fact(health: FitHealth, *, with_counts: bool) -> str:
+    arm = health.results.arm
+    has_draws = any(arm.kind_of(cell) == "draws" for cell in arm.quantities) or not arm.kinds
+    how = f"{arm.description}, " + (f"{arm.draws:,} draws ranked" if has_draws else "no draws")
+    if not with_counts:
+        return how
+    words = {"short": "with low ESS or not converged", "timeout": "timed out"}
+    counts = [
+        f"{count:,} {words.get(status, status)}"
+        for status, count in health.counts.items()
+        if count or status in ("ok", "failed")
+    ]
+    redone = f"; {health.redone:,} redone with a longer warm-up" if health.redone else ""
+    return f"{', '.join(counts)} ({how}{redone})"
+
+
+def _labelled(assessment: Assessment, name: str, text_of: Callable[[FitHealth], str]) -> list[tuple[str, str]]:
+    return [(name, text) for text in by_text(assessment, lambda health: [text_of(health)])]
+
+
+def fits_facts(assessment: Assessment) -> list[tuple[str, str]]:
+    facts = _labelled(assessment, "Fits", partial(_fits_fact, with_counts=len(assessment.health) == 1))
+    facts += _labelled(assessment, "Truths", truths_fact)
+    return facts + _labelled(assessment, "Accepted", _accepted) if assessment.record.accept else facts
+
+
+def _accepted(health: FitHealth) -> str:
+    return f"{100 * health.acceptance_rate:.3g}% of simulated datasets" if health.acceptance_rate else ""
+
+
+def calibration_facts(assessment: Assessment) -> list[tuple[str, str]]:
+    record, facts = assessment.record, fits_facts(assessment)
+
+    def add(name: str, text_of: Callable[[ArmRecord], str]) -> None:
+        facts.extend(_labelled(assessment, name, lambda health: text_of(health.results.arm)))
+
+    add(JOINT_LOG_LIK, log_lik_fact)
+    add("Densities", lambda arm: "" if arm.density_check == "differs" else density_fact(arm))
+    for premise in dict.fromkeys(name for _, arm in record.arms() for name in arm.premises):
+        add(premise, partial(premise_fact, premise))
+    if constants := [assessment.labels.of_row(row) for row in assessment.rows if not row.is_tested]:
+        facts.append(("Constant", f"{listing(constants)}: not tested"))
+    rate = f"a correct model and sampler fail at most {100 * record.alpha:g}% of runs, over all quantities together"
+    return [*facts, ("False alarms", rate)]
+
+
+def notes_on_fits(assessment: Assessment) -> tuple[list[str], Exit]:
+    """For a reading that gives no verdict, with its exit code."""
+
+    def of_arm(health: FitHealth) -> Iterator[str]:
+        yield from health.notes(passed=False, rejected=False, is_alone=True)
+        if health.dropped:
+            yield f"The {health.dropped:,} datasets without a fit are left out."
+        if about_nan := health.about_nan():
+            yield f"{about_nan} Its figures leave those out."
+
+    problems = by_text(assessment, assessment.fit_problems)
+    warnings = [f"Warning: {text}" for text in assessment.record.all_warnings]
+    return [*problems, *warnings, *by_text(assessment, of_arm)], Exit.INCONCLUSIVE if problems else Exit.PASS

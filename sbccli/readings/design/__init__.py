@@ -1,0 +1,1 @@
+"""Could the data answer the question? Gives interval widths before there are any data."""

@@ -1,0 +1,1 @@
+"""What does the prior imply? A prior predictive check, which needs no model."""

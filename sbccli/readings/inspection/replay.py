@@ -1,0 +1,108 @@
+"""Fitting one stored simulation again, from the run's own inputs."""
+
+import math
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sbccli.errors import InputError, listing
+from sbccli.experiment.files import shown_path
+from sbccli.experiment.import_isolation import as_in_a_new_process
+from sbccli.experiment.load import load_experiment
+from sbccli.experiment.spec import Experiment
+from sbccli.fitters.base import Diagnostics
+from sbccli.plan.planner import Plan, prepare
+from sbccli.plan.reuse import in_store
+from sbccli.readings.registry import reading_named
+from sbccli.report.figures import Figure
+from sbccli.report.files import write_plots
+from sbccli.report.progress import Progress
+from sbccli.runner.executors.base import Lost, seconds_allowed
+from sbccli.runner.executors.local import LocalExecutor
+from sbccli.runner.replay import Replay, Replayed
+from sbccli.scoring.results import ArmResults
+from sbccli.stan.replay_log import SCRIPT
+from sbccli.store.changes import changed_versions
+from sbccli.store.database import Store
+from sbccli.store.inputs import EXPERIMENT, INPUTS, write_inputs
+from sbccli.store.record import RunRecord
+
+NOT_THE_SAME = "NOT the same as the stored fit. The machine may differ, or a Python fitter may not draw from its `rng`"
+_OURS = re.compile(r"(step[0-9]+_\w+\.(csv|json)|(data|truth)\.json|log\.txt|repeat\.sh|(trace|pairs)\.png)")
+
+
+def replay(
+    store: Store,
+    record: RunRecord,
+    results: ArmResults,
+    sim: int,
+    target: Path,
+    figures: Callable[[Replayed], list[Figure]],
+    progress: Progress,
+) -> list[tuple[str, str]]:
+    """Leaves its files in `target`, and says how it went."""
+    arm = results.arm
+    with LocalExecutor(1) as executor, stored_experiment(store, record) as experiment:
+        plan = _same_plan(experiment, store, record, results, progress)
+        target.mkdir(parents=True, exist_ok=True)
+        for path in (path for path in target.iterdir() if _OURS.fullmatch(path.name)):
+            path.unlink()
+        at = [job.fingerprint for job in plan.jobs].index(arm.fingerprint)
+        job, task = plan.loop(store, executor, lambda: False).again(at, sim)
+        work = Replay(job, target.absolute())
+        ((_, replayed),) = filter(None, executor.run(work, [task], lambda _: seconds_allowed(job.timeout)))
+        if isinstance(replayed, Lost):
+            return [("Fit", replayed.reason), ("Files", shown_path(target))]
+        write_plots(target, figures(replayed), executor, progress.warn)
+
+    ((_, before),) = store.fits("", arm.fingerprint, sim, sim)
+    is_same = (before.posterior, before.diagnostics.status) == (replayed.posterior, replayed.fit.diagnostics.status)
+    names = sorted({re.sub("^step[0-9]+", "step*", path.name) for path in target.iterdir()})
+    facts = [
+        ("Fit", _fit_text(replayed.fit.diagnostics)),
+        ("Replay", "identical to the stored fit" if is_same else NOT_THE_SAME),
+        ("Files", f"{shown_path(target)}: {', '.join(names)}"),
+    ]
+    outputs = sorted(target.glob("step*_output.csv"), key=lambda path: (len(path.name), path.name))
+    if outputs and arm.method != "nuts" and replayed.posterior:
+        facts.append(("Draws", shown_path(outputs[-1])))
+    if (target / SCRIPT).exists():
+        facts.append(("Repeat it", shlex.join(["sh", shown_path(target / SCRIPT)])))
+    else:
+        facts.append(("Repeat it", f"call {arm.model} with numpy.random.default_rng({job.seed(sim)}) and data.json"))
+    return facts
+
+
+@contextmanager
+def stored_experiment(store: Store, record: RunRecord) -> Iterator[Experiment]:
+    contents = store.inputs(record)
+    if contents is None:
+        raise InputError("this run's inputs were not kept", "run the experiment again first")
+    with TemporaryDirectory(prefix="sbc-") as scratch:
+        write_inputs(contents, Path(scratch, INPUTS))
+        yield load_experiment(Path(scratch, INPUTS, EXPERIMENT), (), reading_named(record.command).needs)
+
+
+def _same_plan(
+    experiment: Experiment, store: Store, record: RunRecord, results: ArmResults, progress: Progress
+) -> Plan:
+    own = [scenario for scenario in experiment.scenarios if scenario.name == results.scenario]
+    with as_in_a_new_process():
+        plan, edited = in_store(prepare(experiment, progress.say, own), store)
+    store.connection.rollback()
+    if results.arm.fingerprint not in [job.fingerprint for job in plan.jobs]:
+        changed = changed_versions(record, plan.record) + edited
+        cause = f"{listing(changed)} has changed" if changed else "code that it imports has changed"
+        if record.is_optimised:
+            cause = "it was built with `stanc --O1`, which sbc no longer uses"
+        raise InputError(f"this would not be the same fit: {cause}", "run the experiment again first")
+    return plan
+
+
+def _fit_text(found: Diagnostics) -> str:
+    numbers = {"R-hat": found.rhat, "ESS": found.ess, "divergences": found.divergences}
+    known = [f"{name} {value:.4g}" for name, value in numbers.items() if value is not None and not math.isnan(value)]
+    return ", ".join(filter(None, [found.status, *known, found.message]))

@@ -1,0 +1,1 @@
+"""The loop: draw a truth, simulate data, fit, store."""

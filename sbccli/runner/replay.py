@@ -1,0 +1,61 @@
+"""One simulation again, in a worker, leaving its files behind."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from sbccli.errors import SimulationError
+from sbccli.fitters.base import Fit
+from sbccli.runner.simulation import Job, Task, dataset_for, encoded_posterior
+from sbccli.stan.program import as_json
+from sbccli.stan.replay_log import DATA, LOG, ReplayLog
+from sbccli.values import Values
+
+
+class Replayed(NamedTuple):
+    truth: Values
+    fit: Fit
+    posterior: bytes | None
+    """As the store would keep it."""
+
+
+@dataclass(frozen=True)
+class Replay:
+    job: Job
+    folder: Path
+
+    def __call__(self, task: Task) -> Replayed:
+        job = self.job
+        with _printing_to(self.folder / LOG):
+            try:
+                dataset = dataset_for(job, task)
+            except SimulationError as error:
+                raise SimulationError(
+                    f"simulation {task.sim} has no dataset, since the simulator fails: {error}"
+                ) from None
+            request = replace(job.request(dataset, task.sim), replay_log=ReplayLog(self.folder))
+            truth = {name: value for name, value in dataset.values.items() if name not in request.data}
+            (self.folder / DATA).write_bytes(as_json(request.data))
+            (self.folder / "truth.json").write_bytes(as_json(truth))
+            fit = job.fitter.fit(request)
+        return Replayed(
+            truth,
+            fit,
+            encoded_posterior(job, fit, dataset, replace(request, replay_log=None))[1] if fit.posteriors else None,
+        )
+
+
+@contextmanager
+def _printing_to(path: Path) -> Iterator[None]:
+    """A worker's output is otherwise discarded."""
+    with path.open("ab") as log:
+        for descriptor in (1, 2):
+            os.dup2(log.fileno(), descriptor)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()

@@ -1,0 +1,170 @@
+"""A first experiment for a Stan program, from its declarations.
+
+Priors and likelihood are left to the user: a simulator copied from the model would share its mistakes.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sbccli.experiment.data import Data
+from sbccli.experiment.document import TO_FILL_IN as TODO
+from sbccli.stan.declarations import Declared, blocks, declarations, explained, replicates
+
+_EXAMPLES = {
+    "simplex": "dirichlet(rep_vector(1, {size}))",
+    "corr_matrix": "lkj_corr(2)",
+    "cholesky_factor_corr": "lkj_corr_cholesky(2)",
+    "cov_matrix": "inv_wishart({size} + 1, identity_matrix({size}))",
+    "int": "poisson(...)",
+}
+
+
+@dataclass(frozen=True)
+class Template:
+    formatted: str
+    model: str
+    data_file: str | None
+    data: Data
+    """What `data_file` holds."""
+
+    @cached_property
+    def declared(self) -> dict[str, Declared]:
+        return declarations(self.formatted)
+
+    def of_block(self, block: str) -> dict[str, Declared]:
+        return {name: found for name, found in self.declared.items() if found.block == block}
+
+    @cached_property
+    def outcomes(self) -> list[str]:
+        """The data that the model samples, directly or by way of transformed data, or that it replicates."""
+        data, transformed = self.of_block("data"), blocks(self.formatted).get("transformed data", "")
+        names = {name for left in explained(self.formatted) for name in re.findall(r"\w+", left)}
+        for name in names & self.of_block("transformed data").keys():
+            for right in re.findall(rf"\b{name}(?:\[.*?\])? = ([^;]*);", transformed):
+                names |= {word for word in re.findall(r"\w+", right) if word in data and data[word].sizes}
+        if self.is_censored:
+            tested = " ".join(re.findall(r"\bif \((.*)\)", blocks(self.formatted).get("model", "")))
+            names |= {name for name in re.findall(r"(\w+)\[", tested) if name in data and data[name].type == "int"}
+        return [name for name in data if name in names or name in replicates(self.declared)]
+
+    @property
+    def is_censored(self) -> bool:
+        return bool(re.search(r"_lc?cdf\(", blocks(self.formatted).get("model", "")))
+
+    def text(self) -> str:
+        is_posterior = self.data_file and self.outcomes and replicates(self.declared).keys() == set(self.outcomes)
+        return "\n".join([*(self._posterior() if is_posterior else self._prior()), ""])
+
+    def _data(self, simulated: list[str]) -> Iterator[str]:
+        declared, lines = self.of_block("data"), []
+        for name, found in declared.items():
+            if name not in simulated and name not in self.data.values:
+                counted = [
+                    self.data.values[other]
+                    for other in declared
+                    if other in self.data.values and declared[other].sizes[:1] == (name,)
+                ]
+                value = len(counted[0]) if counted and np.ndim(counted[0]) else TODO
+                lines.append(f"{name}: {value}  # {_as_declared(found)}")
+        if self.data_file:
+            yield from ["data:", f"  - {_quoted(self.data_file)}"]
+            yield from (f"  {'-' if at == 0 else ' '} {line}" for at, line in enumerate(lines))
+        elif lines:
+            yield from ["# What stays the same in every simulation. It may also be a .json or .csv file.", "data:"]
+            yield from (f"  {line}" for line in lines)
+
+    def _posterior(self) -> Iterator[str]:
+        declared, stack = self.of_block("data"), dict[str, list[str]]()
+        for size in dict.fromkeys(declared[name].sizes[0] for name in self.outcomes if declared[name].sizes):
+            stack[size] = [name for name, found in declared.items() if found.sizes[:1] == (size,)]
+        yield from [
+            "# Can the fit to these data be trusted? Check this file with `sbc check`, then `sbc run` it.",
+            "mode: posterior",
+        ]
+        yield f"model: {_quoted(self.model)}"
+        yield from self._data([])
+        yield from [
+            "simulator:",
+            "  replicate:",
+            *(f"    {name}: {replicate}" for name, replicate in replicates(self.declared).items()),
+        ]
+        yield "# Stacking suits independent rows. For a series, an ODE or a GP, give `model` and `as` instead."
+        yield from ["pool:", "  stack:" if stack else f"  stack: {TODO}"]
+        yield from (f"    {size if size in declared else TODO}: [{', '.join(names)}]" for size, names in stack.items())
+        yield "n_sims: 200"
+
+    def _prior(self) -> Iterator[str]:
+        declared, outcomes = self.of_block("data"), self.outcomes
+        covariates = [
+            name for name, found in declared.items() if found.sizes and name not in (*outcomes, *self.data.values)
+        ]
+        yield f"# Is this model calibrated under its own prior? Replace each {TODO}, then `sbc check` and `sbc run` it."
+        if observed := [name for name in outcomes if name in self.data.values]:
+            yield f"# This ignores the observed {', '.join(observed)}: not every outcome has a replicate such as y_rep."
+            yield "# To check the fit to them instead, add `mode: posterior` and `pool: {stack: {N: [each column]}}`."
+        yield f"model: {_quoted(self.model)}"
+        yield from self._data([*outcomes, *covariates])
+        yield "# Write what the model is meant to say, without copying it: a mistake in either will then show."
+        yield "# Distributions have Stan's names. `@` is the matrix product, and indices start at 1."
+        yield "# Truncate as in normal(0, 1, lower=-1, upper=1), and mix as in mixture(weights, first, second)."
+        yield "# For a recursion or an ODE, write `simulator: {python: simulator.py}` instead, and define there"
+        yield "# prior(rng, data) and likelihood(rng, params, data), which each return a dict."
+        yield "simulator:"
+        if covariates:
+            yield "  covariates:  # Drawn anew for each simulation. Move to `data` any that are fixed."
+            yield from (f"    {line}" for name in covariates for line in _entry(name, declared[name]))
+        yield "  prior:"
+        yield from (
+            f"    {line}" for name, found in self.of_block("parameters").items() for line in _entry(name, found)
+        )
+        generated = {name: found for name, found in self.of_block("generated quantities").items() if not found.sizes}
+        for name in (name for name in self.of_block("transformed parameters") | generated if name != "log_lik"):
+            yield f"    # {name}: ...  # Optional: it is checked too if you define it."
+        yield "  likelihood:"
+        if self.is_censored:
+            yield "    # For censoring, draw `latent[N]` first; then time: fmin(latent, limit), event: latent <= limit."
+        yield from (f"    {line}" for name in outcomes for line in _entry(name, declared[name], is_outcome=True))
+        if not outcomes:
+            yield f"    {TODO}: {TODO}  # The data that the model explains. Take them out of the sections above."
+        yield "n_sims: 200"
+
+
+def _quoted(path: str) -> str:
+    return path if re.fullmatch(r"[\w./-]+\.[a-z]+", path, re.ASCII) else json.dumps(path, ensure_ascii=False)
+
+
+def _as_declared(found: Declared) -> str:
+    bounds = ", ".join(f"{key}={bound}" for key, bound in (("lower", found.lower), ("upper", found.upper)) if bound)
+    return (f"{found.type}<{bounds}>" if bounds else found.type) + _in_brackets(found.sizes)
+
+
+def _in_brackets(sizes: Sequence[str]) -> str:
+    return f"[{', '.join(sizes)}]" if sizes else ""
+
+
+def _entry(name: str, found: Declared, *, is_outcome: bool = False) -> Iterator[str]:
+    is_square = found.type.startswith(("corr_", "cov_", "cholesky_")) and len(found.sizes) == 1
+    shape = _in_brackets(2 * found.sizes if is_square else found.sizes)
+    if found.type.endswith("ordered"):
+        yield f"{name}_unsorted{shape}: {TODO}  # {_as_declared(found)}: its elements' common prior, before sorting"
+        yield f"{name}: sort_asc({name}_unsorted)"
+        return
+    example = "" if is_outcome else _example(found)
+    yield f"{name}{shape}: {TODO}  # {_as_declared(found)}" + (f", as in {example}" if example else "")
+
+
+def _example(found: Declared) -> str:
+    """Something of the right support."""
+    if found.lower and found.upper:
+        return f"{'discrete_range' if found.type == 'int' else 'uniform'}({found.lower}, {found.upper})"
+    if found.type in _EXAMPLES:
+        return _EXAMPLES[found.type].format(size=found.sizes[-1] if found.sizes else "")
+    if found.type not in ("real", "vector", "row_vector", "matrix"):
+        return ""
+    bound = f", lower={found.lower}" if found.lower else f", upper={found.upper}" if found.upper else ""
+    return "half_normal(1)" if found.lower == "0" else f"normal(0, 1{bound})"

@@ -1,0 +1,24 @@
+import os
+
+import pytest
+
+from sbccli.runner.executors import local
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({}, 8),
+        ({"cpu.max": "max 100000\n"}, 8),
+        ({"cpu.max": "250000 100000\n"}, 3),
+        ({"cpu.max": "1600000 100000\n"}, 8),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 8),
+        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
+    ],
+)
+def test_the_default_is_what_the_scheduler_and_the_container_allow(project, monkeypatch, files, cores):
+    for name, text in files.items():
+        project.write(name, text)
+    monkeypatch.setattr(local, "CGROUP", project.folder)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
+    assert local.usable_cores() == cores
