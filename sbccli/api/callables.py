@@ -26,6 +26,7 @@ from sbccli.experiment.user_code import PICKLED_CODE
 
 _CACHED_FUNCTION = type(cache(print))
 _CLASS_ID = re.compile("[0-9a-f]{32}")
+# These two texts enter fingerprints, so a change in them refits every stored run of a callable.
 _SCRIPT = '''\
 """sbc wrote this script for callables that it was given. Their digest is {digest}."""
 

@@ -69,8 +69,8 @@ def check(
     from sbccli.api.checking import check_for, given_experiment
 
     require_keywords("check", changes, Changes.__annotations__)
-    heard = as_progress(progress)
-    return check_for(command, given_experiment(_path_or_dict(experiment), heard, **changes), heard)
+    listener = as_progress(progress)
+    return check_for(command, given_experiment(_path_or_dict(experiment), listener, **changes), listener)
 
 
 def load(folder: PathLike, *, run: int | None = None) -> StoredResult:
@@ -95,16 +95,16 @@ def execute(
 ) -> Result:
     """Any reading that takes an experiment."""
     require_keywords(command, changes, Options.__annotations__)
-    source, heard = _path_or_dict(experiment), as_progress(progress)
-    with executors(worker_count(workers), scheduler, heard.say) as (executor, plotter):
+    source, listener = _path_or_dict(experiment), as_progress(progress)
+    with executors(worker_count(workers), scheduler, listener.say) as (executor, plotter):
         from sbccli.api.checking import given_experiment
         from sbccli.api.fitting import Steps, locate
 
         reading = reading_named(command, **own_options)
         reading.before_start()
         source, folder = locate(source, out)
-        steps = Steps(reading, folder, executor, plotter if plots else None, heard, fresh)
-        return steps.answer(given_experiment(source, heard, **changes))
+        steps = Steps(reading, folder, executor, plotter if plots else None, listener, fresh)
+        return steps.answer(given_experiment(source, listener, **changes))
 
 
 def _path_or_dict(experiment: ExperimentLike) -> Path | Mapping[str, Any]:

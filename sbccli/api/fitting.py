@@ -114,7 +114,9 @@ class Steps:
         if all(store.holds(fits) or fits in before for fits in now):
             return
         reasons = changes(last.record, record, store, self.folder, of_fits=True, also_edited=edited)
-        scope = "Some fits are new" if before & now else f"The fits of run {last.number} cannot be reused"
+        scope = (
+            "Some stored fits cannot be reused" if before & now else f"The fits of run {last.number} cannot be reused"
+        )
         self.progress.say(f"{scope}: {reasons}." if reasons else f"{scope}.")
         self.progress.say(
             f"Run {last.number} is kept: sbc report {shlex.quote(shown_path(self.folder))} --run {last.number}"

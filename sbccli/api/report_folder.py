@@ -153,10 +153,8 @@ class ReportFolder:
 
     def _clear(self, names: Collection[str]) -> None:
         for reading in map(reading_named, names):
-            for file in (
-                *(f"{name}.csv" for name in reading.tables),
-                *(f"{PLOTS}/{name}.png" for name in reading.plots),
-            ):
+            files = [f"{name}.csv" for name in reading.tables] + [f"{PLOTS}/{name}.png" for name in reading.plots]
+            for file in files:
                 (self.path / file).unlink(missing_ok=True)
         with suppress(OSError):
             (self.path / PLOTS).rmdir()

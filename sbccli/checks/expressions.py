@@ -30,7 +30,9 @@ def check_splits(experiment: Experiment, trials: TrialDatasets, received: Collec
                     "split by a summary of the data",
                 )
             if name in simulated and experiment.flat_prior:
-                raise expression.where.error("with the fixed truth of `flat_prior`, splitting fails a correct model")
+                raise expression.where.error(
+                    "with the fixed truth of `flat_prior`, this would make a correct model fail"
+                )
         require_defined(expression, data, simulated)
         (value,) = expression.evaluate(batch_of_one(data.values | simulated))
         if value.shape or value.dtype.kind == "c":

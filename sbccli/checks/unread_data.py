@@ -115,9 +115,7 @@ def unread_masks(evaluator: ModelEvaluator, dataset: Dataset, names: Collection[
                 raise NoDensityError(f"`{name}` is under `unused_data`, and has over {MAX_CELLS_MASKED:,} cells to try")
             if (mask := sensitivity.unread(name, range(size))).any():
                 if not sensitivity.ignores_large_changes(name, mask):
-                    raise NoDensityError(
-                        f"{evaluator.program.name} reads only roughly where some cells of `{name}` lie"
-                    )
+                    raise NoDensityError(f"{evaluator.program.name} rounds or censors some cells of `{name}`")
                 masks[name] = mask
     except StanError as error:
         raise NoDensityError(f"the unread cells cannot be found: {error}") from None

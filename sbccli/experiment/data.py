@@ -123,7 +123,7 @@ def read_json(file: SourceFile) -> dict[str, Any]:
             "JSON has no comments, no comma before a closing bracket, and double quotes around names",
         ) from None
     except (RecursionError, ValueError):
-        raise Location(file.shown).error("it nests too deep or holds an endless number") from None
+        raise Location(file.shown).error("it nests too deep, or has a number with too many digits") from None
     if not isinstance(content, dict):
         raise Location(file.shown).error("it must hold one JSON object", 'write {"N": 3, "y": [1, 2, 3]}')
     return content

@@ -51,12 +51,12 @@ def quantities_of(
     for name in derived:
         if all(_is_all_nan(found[name]) for found in (derived, *at_others)):
             raise experiment.derived[name].where.error(
-                "it is not a number (NaN) at any simulated truth", "keep it defined for the values that occur"
+                "it is not a number (NaN) at every simulated truth tried", "keep it defined for the values that occur"
             )
     for name in (name for name in truths if _is_all_nan(truths[name]) and experiment.selection.wants(name)):
         if all(_is_all_nan(dataset.values.get(name, truths[name])) for dataset in trials.first(TRUTHS_DERIVED)):
             raise experiment.places["simulator"].error(
-                f"the truth of `{name}` is never a number (NaN)", "keep it defined for the values that occur"
+                f"the truth of `{name}` is always NaN", "keep it defined for the values that occur"
             )
     truths = truths | derived
     return Quantities(

@@ -41,16 +41,10 @@ def in_store(plan: Plan, store: Store) -> tuple[Plan, list[str]]:
         replace(job, datasets_fingerprint=keys[job.datasets_fingerprint], fingerprint=keys[job.fingerprint])
         for job in plan.jobs
     )
-    scenarios = [
-        replace(
-            scenario,
-            fingerprint=keys[scenario.fingerprint],
-            arms=[
-                replace(arm, fingerprint=keys[arm.fingerprint], datasets=keys[arm.datasets]) for arm in scenario.arms
-            ],
-        )
-        for scenario in plan.record.scenarios
-    ]
+    scenarios = []
+    for scenario in plan.record.scenarios:
+        arms = [replace(arm, fingerprint=keys[arm.fingerprint], datasets=keys[arm.datasets]) for arm in scenario.arms]
+        scenarios.append(replace(scenario, fingerprint=keys[scenario.fingerprint], arms=arms))
     return replace(plan, record=replace(plan.record, scenarios=scenarios), jobs=jobs), list(dict.fromkeys(edited))
 
 

@@ -83,7 +83,7 @@ def _with_unread_cells(experiment: Experiment, found: StanFindings) -> Compariso
         return comparison
     unread = found.outcomes.describe_unread(experiment.log_lik, explains_mismatch=differs)
     if unread and differs:
-        return replace(comparison, note=f"the simulator's likelihood counts more than the model's: {unread}")
+        return replace(comparison, note=f"the simulator's likelihood counts more data than the model's: {unread}")
     if unread:
         found.warnings.append(unread)
     return comparison

@@ -101,7 +101,7 @@ def _reported(source: ReplicateSource, evaluator: ModelEvaluator, pooled: Values
             raise source.pool.spec.where.error(
                 f"`{name}` is left unstacked: on the pooled data {evaluator.program.name} declares it with "
                 f"{describe_shape(declared)}, but it still has {describe_shape(found)}",
-                "pool it too: the replicate has the same values for it",
+                "list it under `pool.stack` too; the replicate repeats its values",
             ) from None
         if fault := data_error(str(error), evaluator, Dataset(pooled), "the pool"):
             raise fault from None

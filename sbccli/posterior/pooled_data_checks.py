@@ -159,7 +159,8 @@ def check_pool_grows(pool: Pool, replicate: Replicate) -> None:
     has_count = any(name in observed and name not in replicate.data for name in pooled)
     if size(observed | pooled) <= max(size(observed), size(observed | replicate.data)) and not has_count:
         raise pool.spec.where.error(
-            f"{NOT_AN_UPDATE}: the pooled data hold no more than one of their parts", "keep all of both"
+            f"{NOT_AN_UPDATE}: the pooled data are no larger than one of their two parts",
+            "keep all of the observed data and all of the replicate",
         )
 
 

@@ -39,7 +39,7 @@ def replicate_source(
     """With a few trial replicates, and the Stan program that draws them, if one does."""
     experiment, arm = context.experiment, truth_source.arm
     truth_source = at_posterior_mean(truth_source) if spec.replaces else truth_source
-    simulator, at_truth, model = _likelihood_half(context, scenario, spec, truth_source)
+    simulator, at_truth, model = _replicate_simulator(context, scenario, spec, truth_source)
     first = Outcome(truth_source.diagnostics, truth_source.seconds, posterior=encode(truth_source.first_block))
     fits = truth_source.base, truth_source.first_block, first, truth_source.parameters
     source = ReplicateSource(
@@ -68,7 +68,7 @@ def replicate_source(
     )
 
 
-def _likelihood_half(
+def _replicate_simulator(
     context: CheckContext, scenario: Scenario, pool: PoolSpec, truth_source: TruthSource
 ) -> tuple[Simulator, AtTruth, Program | None]:
     """With the Stan program that draws the replicate, if one does."""

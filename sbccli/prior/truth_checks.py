@@ -31,7 +31,7 @@ def check_accept(
     for name in experiment.accept.names:
         if name in observations and experiment.flat_prior and experiment.needs.correct_model:
             raise experiment.accept.where.error(
-                f"it reads `{name}`; with the fixed truth of `flat_prior`, selecting datasets fails a correct model",
+                f"it reads `{name}`; with the fixed truth of `flat_prior`, that would make a correct model fail",
                 "remove one of the two, or condition on covariates alone",
             )
         if name in simulated and name not in inputs and experiment.needs.correct_model:

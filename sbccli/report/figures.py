@@ -1,14 +1,15 @@
 """The numbers in a plot, and the layouts that readings share. Drawing is left to `plots`."""
 
-import itertools
 import math
 import re
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
+from sbccli.report.labels import Labels, NamedRow
 from sbccli.report.tables import Columns
 from sbccli.report.wording import round_robin
 from sbccli.values import Array
@@ -20,21 +21,26 @@ BINS = 40
 SHOWN_QUANTILES = (0.005, 0.995)
 
 
+Item = TypeVar("Item")
+
+
 @dataclass(frozen=True)
 class Panels:
+    kind: str
+    """How `plots` draws them."""
     titles: list[str]
-    blocks: list[Columns | None]
+    blocks: Sequence[Columns | None]
     """None leaves a place empty."""
     columns: int
+    left_out: str = ""
+    """For the caption."""
 
 
 @dataclass(frozen=True)
 class Figure:
     name: str
-    kind: str
     title: str
-    x_label: str
-    y_label: str
+    axes: tuple[str, str]
     how_to_read: str
     caption: str
     panels: Panels
@@ -49,14 +55,18 @@ def wrapped(lines: Sequence[str], columns: int) -> str:
     return "\n".join(textwrap.fill(re.sub(r"/(?=[^/=]+=)", ", ", line), width) for line in lines)
 
 
-def distributions(items: Sequence[tuple[list[str], Array, float]]) -> Panels:
-    """Histograms from titles, values, and a value to mark."""
+def facets(
+    kind: str, items: Sequence[Item], title: Callable[[Item], Sequence[str]], block: Callable[[Item], Columns | None]
+) -> Panels:
+    """A panel for each of the first items."""
     shown = items[:MAX_PANELS]
     columns = columns_for(len(shown))
-    return Panels([wrapped(title, columns) for title, _, _ in shown], [_bars(*item[1:]) for item in shown], columns)
+    left_out = f"The first {len(shown)} of {len(items):,} panels are shown." if len(items) > len(shown) else ""
+    return Panels(kind, [wrapped(title(item), columns) for item in shown], list(map(block, shown)), columns, left_out)
 
 
-def _bars(values: Array, mark: float) -> Columns | None:
+def bars(values: Array, mark: float) -> Columns | None:
+    """A histogram, with a value to mark."""
     values = values[np.isfinite(values)]
     if not len(values):
         return None
@@ -70,29 +80,16 @@ def _bars(values: Array, mark: float) -> Columns | None:
     return {"left": edges[:-1], "right": edges[1:], "share": counts / len(values), "mark": mark, "status": "pass"}
 
 
-def beyond_ranges(groups: Mapping[tuple[str, ...], Columns]) -> str:
-    """What `ranges` leaves out."""
-    quantities = {name for block in groups.values() for name in block["quantity"]}
-    if len(groups) <= MAX_SCENARIOS and len(quantities) <= MAX_PANELS:
-        return ""
-    return f" At most {MAX_PANELS} quantities and {MAX_SCENARIOS} panels are shown; the table has all."
-
-
-def first_of(count: int, noun: str) -> str:
-    return f"Showing {MAX_PANELS} of {count:,} {noun}. " if count > MAX_PANELS else ""
-
-
-def ranges(groups: Mapping[tuple[str, ...], Columns]) -> Panels:
-    """A panel for each group of labelled points with intervals."""
-    shown = list(groups.items())[:MAX_SCENARIOS]
-    columns = math.ceil(len(shown) / math.ceil(len(shown) / 4))
-    ranked = round_robin([(title, name) for title, block in shown for name in block["quantity"]], lambda pair: pair[0])
-    chosen = list(dict.fromkeys(name for _, name in ranked))[:MAX_PANELS]
-    blocks: list[Columns | None] = []
-    for _, block in shown:
-        mask = [name in chosen for name in block["quantity"]]
-        lists = {
-            name: list(itertools.compress(values, mask)) for name, values in block.items() if isinstance(values, list)
-        }
-        blocks.append(block | lists)
-    return Panels([wrapped(title, columns) for title, _ in shown], blocks, columns)
+def intervals(rows: Sequence[NamedRow], labels: Labels, point: Callable[[NamedRow], dict[str, Any]]) -> Panels:
+    """A panel for each arm. `point` gives a row's `value`, `lower`, `upper`, `status`, and perhaps a `mark`."""
+    keys = list(dict.fromkeys((row.scenario, row.arm) for row in rows))[:MAX_SCENARIOS]
+    in_view = round_robin([row for row in rows if (row.scenario, row.arm) in keys], lambda row: (row.scenario, row.arm))
+    quantities = list(dict.fromkeys(row.quantity for row in in_view))[:MAX_PANELS]
+    shown = [row for row in in_view if row.quantity in quantities]
+    blocks = []
+    for key in keys:
+        points = [{"quantity": row.quantity} | point(row) for row in shown if (row.scenario, row.arm) == key]
+        blocks.append({name: [one[name] for one in points] for name in points[0]})
+    columns = math.ceil(len(keys) / math.ceil(len(keys) / 4))
+    left_out = f"{len(shown)} of {len(rows):,} rows are shown; the table has all." if len(shown) < len(rows) else ""
+    return Panels("intervals", [wrapped(labels.parts(*key), columns) for key in keys], blocks, columns, left_out)

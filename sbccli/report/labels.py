@@ -34,8 +34,11 @@ class Labels:
     def of(self, scenario: str, arm: str, *more: str) -> str:
         return " / ".join(self.parts(scenario, arm, *more))
 
+    def parts_of_row(self, row: Named) -> list[str]:
+        return self.parts(row.scenario, row.arm, row.quantity)
+
     def of_row(self, row: Named) -> str:
-        return self.of(row.scenario, row.arm, row.quantity)
+        return " / ".join(self.parts_of_row(row))
 
     def before(self, key: ArmKey, text: str) -> str:
         return f"{label}: {text}" if (label := self.of(*key)) else text

@@ -158,6 +158,7 @@ LAYERS: dict[str, Callable[[pd.DataFrame], list[Any]]] = {
     "coverage": _coverage,
     "estimates": _estimates,
 }
+WITH_OWN_COLOURS = ("trace", "failed_fits", "widening")
 SCALES: dict[str, Any] = {
     "histogram": "free_y",
     "difference": "free_y",
@@ -182,23 +183,24 @@ def as_ggplot(figure: Figure) -> p9.ggplot:
     data["panel"] = pd.Categorical(data["panel"], [str(at) for at in range(len(titles))])
     rows, width = math.ceil(len(titles) / columns), max(8.0, 2.3 * columns)
     height = min(2.8 if rows < 5 else 1.6, 0.75 * width / columns)
-    if figure.kind == "intervals":
+    if figure.panels.kind == "intervals":
         height = 0.5 + 0.2 * data["quantity"].nunique()
     height += 0.15 * max(title.count("\n") for title in titles)
     labeller: Any = dict(zip(data["panel"].cat.categories, (title or " " for title in titles), strict=True)).get
-    scales = SCALES.get(figure.kind, "fixed")
-    layers = LAYERS[figure.kind](data)
+    scales = SCALES.get(figure.panels.kind, "fixed")
+    layers = LAYERS[figure.panels.kind](data)
+    if figure.panels.kind not in WITH_OWN_COLOURS:
+        layers.append(p9.scale_color_manual(COLOURS, guide=None))
     return (
         p9.ggplot(data)
-        + p9.scale_color_manual(COLOURS, guide=None)
         + layers
         + p9.facet_wrap("panel", ncol=columns, scales=scales, drop=False, labeller=labeller)
         + p9.scale_fill_manual(COLOURS, guide=None)
         + p9.labs(
             title=_literal(figure.title),
-            x=figure.x_label,
-            y=figure.y_label,
-            caption=textwrap.fill(figure.caption, int(14 * width)),
+            x=figure.axes[0],
+            y=figure.axes[1],
+            caption=textwrap.fill(f"{figure.caption} {figure.panels.left_out}".strip(), int(14 * width)),
         )
         + p9.theme_bw(base_size=10)
         + p9.theme(

@@ -57,7 +57,7 @@ class Repeats:
             if tally.pairs > share * self.n_sims:
                 raise self.where.error(
                     f"it repeats itself: simulations {', '.join(tally.examples)} have the same {what}. "
-                    "Repeated simulations are not independent, and would fail an exact posterior",
+                    "Repeated simulations are not independent, so even an exact posterior would fail",
                     "draw each truth and dataset anew; if they are picked from a stored set, that must hold "
                     f"{round(self.n_sims / share):,} or more for {self.n_sims:,} simulations",
                 )

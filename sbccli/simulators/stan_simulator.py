@@ -20,7 +20,7 @@ from sbccli.values import Values, has_nan
 @dataclass(frozen=True)
 class StanSimulator:
     program: Program
-    first_half: YamlSimulator
+    yaml_part: YamlSimulator
     data: Data
     timeout: float
     may_be_nan: frozenset[str]
@@ -28,7 +28,7 @@ class StanSimulator:
 
     def __post_init__(self) -> None:
         interface, where = self.program.interface, self.program.source.where
-        drawn = [entry.name for entry in self.first_half.entries]
+        drawn = [entry.name for entry in self.yaml_part.entries]
         self.data.require_numbers(interface.inputs.keys() - set(drawn))
         for name in interface.parameters:
             if name not in drawn:
@@ -40,7 +40,7 @@ class StanSimulator:
             raise where.error(f"`{min(both)}` is defined both here and in the experiment file", "keep one of the two")
 
     def prior(self, rng: Generator) -> Values:
-        return self.first_half.prior(rng)
+        return self.yaml_part.prior(rng)
 
     def likelihood(self, rng: Generator, params: Values) -> Values:
         return self._generated(rng, params, self.program.interface.transformed | self.program.interface.generated)
@@ -75,12 +75,12 @@ class StanSimulator:
 
 @dataclass(frozen=True)
 class ModelReplicates(StanSimulator):
-    """The model as its own likelihood half, through generated quantities such as `y_rep`."""
+    """The model draws its own replicates, as generated quantities such as `y_rep`."""
 
     replicates: dict[str, str]
 
     def __post_init__(self) -> None:
-        check_replicates_exist(self.first_half.spec, self.program.name, self.program.interface.generated)
+        check_replicates_exist(self.yaml_part.spec, self.program.name, self.program.interface.generated)
 
     def likelihood(self, rng: Generator, params: Values) -> Values:
         declared = {name: self.program.interface.generated[name] for name in self.replicates.values()}
@@ -88,7 +88,7 @@ class ModelReplicates(StanSimulator):
         return {outcome: drawn[name] for outcome, name in self.replicates.items()}
 
     def log_likelihood(self, view: FitView) -> Density:
-        raise NoDensityError("the replicates are the model's own")
+        raise NoDensityError("a simulator that uses `replicate` has no density")
 
 
 def check_replicates_exist(spec: SimulatorSpec, model: str, generated: Collection[str]) -> None:

@@ -62,6 +62,14 @@ def test_so_do_those_of_the_other_commands(project, command, experiment, quantit
         )
 
 
+@pytest.mark.filterwarnings("error::plotnine.exceptions.PlotnineWarning")
+def test_plots_are_drawn_without_warnings_whatever_their_names(project):
+    result = project.run(ARMS.replace("narrow:", "'$\\bad{$':"), n_sims=30).result
+    for plot in (result.widen(plots=False).plot(), result.plot(), result.plot("compare")):
+        plot.save(project.folder / "plot.png", verbose=False)
+        assert (project.folder / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_a_plot_can_be_narrowed_changed_and_saved(grid, tmp_path):
     plot = grid.plot("ecdf_difference", quantities=["mu"], arms="narrow", scenarios="N=3")
     assert plot.data.panel.nunique() == 3

@@ -60,7 +60,7 @@ def arm_of(project, *settings, text=PRIOR):
         ([HELD_OUT, "unused_data=y"], "agrees", "same density"),
         ([HELD_OUT, "unused_data=y", "data.noise=1.1"], "differs", "likelihood differs"),
         (["data.censor_at=0"], "differs", "unused_data: [y]"),
-        (["data.censor_at=0", "unused_data=y"], "skipped", "only roughly"),
+        (["data.censor_at=0", "unused_data=y"], "skipped", "rounds or censors"),
         (POSTERIOR, "agrees", "same likelihood"),
         ([*POSTERIOR, "data.noise=1.1"], "differs", "not what partly_read.stan adds"),
         ([*POSTERIOR, HELD_OUT], "differs", "unused_data: [y]"),

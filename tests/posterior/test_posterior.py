@@ -279,7 +279,7 @@ def test_one_solve_supplies_its_own_arms(project):
     [
         ("{'mu': Normal(m, 1), 'nu': Normal(0, 1)}", "{stack: {N: y}}", "truths must be joint draws"),
         ("{'mu': Normal(m, 1)}", "{python: 'f.py:newest'}", "but not the observed one"),
-        ("{'mu': Normal(m, 1)}", "{python: 'f.py:averaged'}", "hold no more than one of their parts"),
+        ("{'mu': Normal(m, 1)}", "{python: 'f.py:averaged'}", "no larger than one of their two parts"),
         ("{'mu': rng.normal(m, 1, 100), 'e': np.ones((100, data['N']))}", "{stack: {N: y}}", "`e` changes shape"),
         ("{'mu': Normal(np.sum(data['y'] * data['w']), 1)}", "{stack: {N: y}}", "if `w` has a value for each row"),
     ],

@@ -148,11 +148,7 @@ def test_recovery_at_the_fitted_point(project, simulator):
 def test_too_many_failed_fits_exit_3(project):
     text = SWITCHBOARD + "simulator: {prior: {mu: 0}, likelihood: {'y[N]': 'normal(mu, 1)'}}"
     run = ask(project, "bias", text, "data.fail_above=0")
-    assert (
-        run.code == 3
-        and "datasets without a fit are left out" in run.text
-        and "failed" in set(run.table("fits").status)
-    )
+    assert run.code == 3 and "datasets without a fit." in run.text and "failed" in set(run.table("fits").status)
 
 
 def test_centres_of_constrained_types():

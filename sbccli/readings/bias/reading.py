@@ -12,7 +12,7 @@ from sbccli.readings.calibration.advice import by_text
 from sbccli.readings.calibration.assessment import Assessment, assess
 from sbccli.readings.calibration.facts import fits_facts, notes_on_fits
 from sbccli.readings.calibration.tables import fits_table
-from sbccli.report.figures import MAX_PANELS, Figure, beyond_ranges, distributions, first_of, ranges
+from sbccli.report.figures import MAX_PANELS, Figure, bars, facets, intervals
 from sbccli.report.labels import Labels
 from sbccli.report.summary import Output, Summary, text_table
 from sbccli.report.tables import Columns, table_of
@@ -97,45 +97,31 @@ def _in_words(found: Bias) -> str:
     return "; ".join(words) or ("no clear bias" if found.is_judged else "cannot be judged")
 
 
-def _figures(shown: Sequence[Bias], labels: Labels) -> list[Figure]:
-    groups: dict[tuple[str, ...], list[Bias]] = {}
-    for found in shown:
-        if found.sd_mean > 0:
-            groups.setdefault(tuple(labels.parts(found.scenario, found.arm)), []).append(found)
-    if not groups:
+def _point(found: Bias) -> Columns:
+    value, reach = _in_sds(found), 1.96 * found.bias_se / found.sd_mean
+    status = "fail" if found.is_clear else "pass"
+    return {"value": value, "lower": value - reach, "upper": value + reach, "status": status}
+
+
+def _figures(rows: Sequence[Bias], labels: Labels) -> list[Figure]:
+    if not (with_sd := [found for found in rows if found.sd_mean > 0]):
         return []
-    blocks: dict[tuple[str, ...], Columns] = {
-        title: {
-            "quantity": [found.quantity for found in group],
-            "value": [_in_sds(found) for found in group],
-            "lower": [(found.bias - 1.96 * found.bias_se) / found.sd_mean for found in group],
-            "upper": [(found.bias + 1.96 * found.bias_se) / found.sd_mean for found in group],
-            "status": ["fail" if found.is_clear else "pass" for found in group],
-        }
-        for title, group in groups.items()
-    }
     return [
         Figure(
             "bias",
-            "intervals",
             "Bias",
-            "Mean estimate minus truth, in posterior sd",
-            "",
+            ("Mean estimate minus truth, in posterior sd", ""),
             "Beyond about half a posterior sd, a bias starts to lower coverage.",
-            "With 95% intervals. Orange: a clear bias." + beyond_ranges(blocks),
-            ranges(blocks),
+            "With 95% intervals. Orange: a clear bias.",
+            intervals(with_sd, labels, _point),
         ),
         Figure(
             "bias_errors",
-            "distribution",
             "Errors of the estimate",
-            "Posterior mean minus truth",
-            "Share of simulations",
+            ("Posterior mean minus truth", "Share of simulations"),
             "An unbiased estimate centres on the line.",
-            first_of(len(shown), "quantities") + "The outermost 1% are left out.",
-            distributions(
-                [(labels.parts(found.scenario, found.arm, found.quantity), found.errors, 0) for found in shown]
-            ),
+            "The outermost 1% are left out.",
+            facets("distribution", rows, labels.parts_of_row, lambda found: bars(found.errors, 0)),
         ),
     ]
 

@@ -19,7 +19,7 @@ STANDARD_ERRORS = 3
 
 @dataclass
 class Bias:
-    """A row of bias.csv: its columns in order, then what stays inside."""
+    """A row of bias.csv: its columns in order, then keyword-only fields that are not written."""
 
     scenario: str
     arm: str
@@ -72,15 +72,5 @@ def _bias(results: ArmResults, cell: str) -> Bias:
         relative = bias / truth if abs(truth) > STANDARD_ERRORS * standard_error(series.truth) else NAN
         sizes = bias, standard_error(errors), relative, float(np.sqrt(np.mean(errors**2))), float(series.sd.mean())
         estimate = float(series.mean.mean())
-    return Bias(
-        results.scenario,
-        results.arm.name,
-        cell,
-        n,
-        truth,
-        estimate,
-        *sizes,
-        *coverage,
-        is_fixed=bool(series.truth.min() == series.truth.max()),
-        errors=errors,
-    )
+    is_fixed = bool(series.truth.min() == series.truth.max())
+    return Bias(*results.key, cell, n, truth, estimate, *sizes, *coverage, is_fixed=is_fixed, errors=errors)

@@ -19,7 +19,7 @@ SAME_TRUTH = 1e-6
 
 @dataclass
 class Difference:
-    """A row of compare.csv: its columns in order, then what stays inside."""
+    """A row of compare.csv: its columns in order, then keyword-only fields that are not written."""
 
     scenario: str
     arm: str

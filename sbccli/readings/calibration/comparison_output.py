@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sbccli.readings.calibration.assessment import Assessment
 from sbccli.readings.calibration.comparison import Difference
 from sbccli.readings.calibration.rank_tests import Row
-from sbccli.report.figures import MAX_PANELS, MAX_SCENARIOS, Figure, Panels, wrapped
+from sbccli.report.figures import MAX_PANELS, Figure, intervals
 from sbccli.report.tables import Columns
 
 
@@ -30,39 +30,22 @@ def comparison_figures(assessment: Assessment, rows: Sequence[Row]) -> list[Figu
     ]
     if not differences:
         return []
-    largest = list(
-        dict.fromkeys(found.quantity for found in sorted(differences, key=lambda found: -abs(found.relative)))
+    by_size = sorted(differences, key=lambda found: -abs(found.relative))
+    every = list(dict.fromkeys(found.quantity for found in by_size))
+    chosen = f" The {MAX_PANELS} largest of {len(every):,} quantities." if len(every) > MAX_PANELS else ""
+    figure = Figure(
+        "compare",
+        f"CRPS against {assessment.record.baseline}",
+        ("Difference, in % of the baseline's CRPS", ""),
+        "CRPS is the distance of a posterior from its truth. Right of the line, the arm is further off than the "
+        "baseline on the same datasets.",
+        f"Paired, with 95% intervals. Orange: worse beyond chance.{chosen}",
+        intervals([found for found in differences if found.quantity in every[:MAX_PANELS]], assessment.labels, _point),
     )
-    groups: dict[tuple[str, str], list[Difference]] = {}
-    for found in differences:
-        if found.quantity in largest[:MAX_PANELS]:
-            groups.setdefault((found.scenario, found.arm), []).append(found)
-    keys = list(groups)[:MAX_SCENARIOS]
-    columns = min(len(keys), 4)
-    blocks: list[Columns | None] = [
-        {
-            "quantity": [found.quantity for found in groups[key]],
-            "status": ["fail" if found.is_clear and found.delta_crps > 0 else "pass" for found in groups[key]],
-            **{
-                name: [100 * getattr(found, field) / found.baseline_crps for found in groups[key]]
-                for name, field in (("value", "delta_crps"), ("lower", "lower"), ("upper", "upper"))
-            },
-        }
-        for key in keys
-    ]
-    chosen = f" The {MAX_PANELS} largest of {len(largest):,} quantities." if len(largest) > MAX_PANELS else ""
-    if len(groups) > len(keys):
-        chosen += f" The first {len(keys)} of {len(groups)} panels."
-    return [
-        Figure(
-            "compare",
-            "intervals",
-            f"CRPS against {assessment.record.baseline}",
-            "Difference, in % of the baseline's CRPS",
-            "",
-            "CRPS is the distance of a posterior from its truth. Right of the line, the arm is further off than the "
-            "baseline on the same datasets.",
-            f"Paired, with 95% intervals. Orange: worse beyond chance.{chosen}",
-            Panels([wrapped(assessment.labels.parts(*key), columns) for key in keys], blocks, columns),
-        )
-    ]
+    return [figure]
+
+
+def _point(found: Difference) -> Columns:
+    ends = {"value": found.delta_crps, "lower": found.lower, "upper": found.upper}
+    status = "fail" if found.is_clear and found.delta_crps > 0 else "pass"
+    return {name: 100 * end / found.baseline_crps for name, end in ends.items()} | {"status": status}

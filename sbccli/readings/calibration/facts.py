@@ -8,6 +8,7 @@ from sbccli.experiment.selection import JOINT_LOG_LIK
 from sbccli.readings.calibration.advice import by_text
 from sbccli.readings.calibration.assessment import Assessment
 from sbccli.readings.calibration.posterior_notes import truths_fact
+from sbccli.report.wording import counted
 from sbccli.scoring.health import FitHealth
 from sbccli.store.record import ArmRecord
 
@@ -86,7 +87,7 @@ def notes_on_fits(assessment: Assessment) -> tuple[list[str], Exit]:
     def of_arm(health: FitHealth) -> Iterator[str]:
         yield from health.notes(passed=False, rejected=False, is_alone=True)
         if health.dropped:
-            yield f"The {health.dropped:,} datasets without a fit are left out."
+            yield f"This leaves out {counted(health.dropped, 'dataset')} without a fit."
         if about_nan := health.about_nan():
             yield f"{about_nan} Its figures leave those out."
 

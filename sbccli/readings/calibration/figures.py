@@ -24,30 +24,26 @@ def calibration_figures(assessment: Assessment, view: View) -> list[Figure]:
     order, shown = arrangement.order, [row for row in arrangement.slots if row]
     banded = f"{order} The {100 * record.level:g}% band holds for each panel alone, so a passing run can leave it."
 
-    def panels(block: Callable[[Row], Columns]) -> Panels:
+    def panels(kind: str, block: Callable[[Row], Columns]) -> Panels:
         titles = [panel_title(assessment.labels, row, arrangement.columns) if row else "" for row in arrangement.slots]
         blocks = [{"status": row.status} | block(row) if row else None for row in arrangement.slots]
-        return Panels(titles, blocks, arrangement.columns)
+        return Panels(kind, titles, blocks, arrangement.columns)
 
     pit, folded_pit = "PIT (rank of the truth, scaled to 0-1)", "Folded PIT (level of the central interval)"
     found = [
         Figure(
             "ecdf_difference",
-            "difference",
             "ECDF difference",
-            pit,
-            "ECDF minus uniform",
+            (pit, "ECDF minus uniform"),
             "A calibrated line stays in the band. A valley: the posterior sits too low. A hill: too high. "
             "Up, then down: too narrow. Down, then up: too wide.",
             banded,
-            panels(lambda row: ecdf_block(record, row, folded=False)),
+            panels("difference", lambda row: ecdf_block(record, row, folded=False)),
         ),
         Figure(
             "rank_histogram",
-            "histogram",
             "Folded rank histogram" if folded else "Rank histogram",
-            folded_pit if folded else pit,
-            "Simulations",
+            (folded_pit if folded else pit, "Simulations"),
             "Flat is calibrated. "
             + (
                 "Piled to the right: the posterior is too narrow or off centre. To the left: too wide."
@@ -56,52 +52,44 @@ def calibration_figures(assessment: Assessment, view: View) -> list[Figure]:
                 "To the left: too high."
             ),
             banded,
-            panels(lambda row: histogram_block(record, row, folded=folded)),
+            panels("histogram", lambda row: histogram_block(record, row, folded=folded)),
         ),
         Figure(
             "ecdf_difference_folded",
-            "difference",
             "ECDF difference, folded",
-            folded_pit,
-            "Coverage minus level",
+            (folded_pit, "Coverage minus level"),
             "Below the band: central intervals cover too seldom. Above it: too often.",
             banded,
-            panels(lambda row: ecdf_block(record, row, folded=True)),
+            panels("difference", lambda row: ecdf_block(record, row, folded=True)),
         ),
         Figure(
             "coverage",
-            "coverage",
             "Coverage of central intervals",
-            "Level of the interval",
-            "Share of truths covered",
+            ("Level of the interval", "Share of truths covered"),
             "Calibrated intervals cover as often as they claim, along the diagonal. Below it they are overconfident.",
             f"{order} Bars are 95% Jeffreys intervals, each for its own point.",
-            panels(coverage_block),
+            panels("coverage", coverage_block),
         ),
         Figure(
             "estimate_vs_truth",
-            "estimates",
             "Estimate against truth",
-            "Truth",
-            "Posterior mean",
+            ("Truth", "Posterior mean"),
             "Points hug the diagonal where the data are informative. A flat cloud means that the posterior stays near "
             "the prior, which is not a fault of calibration.",
             f"{order} Lines span 2 posterior sd each way. Up to {MAX_POINTS} simulations are shown.",
-            panels(_estimates),
+            panels("estimates", _estimates),
         ),
         Figure(
             "ecdf",
-            "ecdf",
             "ECDF of the folded PIT" if folded else "ECDF of the PIT",
-            folded_pit if folded else pit,
-            "ECDF",
+            (folded_pit if folded else pit, "ECDF"),
             "A calibrated line follows the diagonal. The ECDF difference shows the same with the diagonal taken away.",
             banded,
-            panels(lambda row: ecdf_block(record, row, folded=folded)),
+            panels("ecdf", lambda row: ecdf_block(record, row, folded=folded)),
         ),
     ]
     if all(row.kind == "rank" for row in shown):
-        found = [figure for figure in found if figure.kind != "estimates"]
+        found = [figure for figure in found if figure.name != "estimate_vs_truth"]
     return [found[0], *split_figures(assessment, rows), *comparison_figures(assessment, tested), *found[1:]]
 
 

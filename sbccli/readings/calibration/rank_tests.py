@@ -21,7 +21,7 @@ NAN = math.nan
 
 @dataclass
 class Row:
-    """A row of summary.csv: its columns in order, then what stays inside."""
+    """A row of summary.csv: its columns in order, then keyword-only fields that are not written."""
 
     scenario: str
     arm: str

@@ -6,13 +6,12 @@ import numpy as np
 
 from sbccli.readings.calibration.assessment import Assessment
 from sbccli.readings.calibration.rank_tests import Row
-from sbccli.report.figures import MAX_PANELS, Figure, Panels, columns_for, wrapped
+from sbccli.report.figures import Figure, facets
 from sbccli.report.tables import Columns
 from sbccli.scoring.health import FitHealth
 from sbccli.scoring.results import ArmResults
 from sbccli.stats.coverage import jeffreys_interval
 from sbccli.stats.uniformity import normal_scores
-from sbccli.values import Array
 
 MAX_POINTS, MAX_BINS, MIN_IN_A_BIN = 1000, 10, 10
 
@@ -22,55 +21,40 @@ def split_figures(assessment: Assessment, rows: Sequence[Row]) -> list[Figure]:
     record, labels = assessment.record, assessment.labels
     worst = dict.fromkeys((row.results, row.quantity) for row in rows if row.is_tested)
     pairs = [(results, cell, name) for results, cell in worst for name in record.split_by]
-    pairs = sorted(pairs, key=lambda pair: -_trend(*pair))[:MAX_PANELS]
     if not pairs:
         return []
-    scores: list[Columns | None] = []
-    for results, cell, name in pairs:
-        series, divergent = results.series(cell), [fit.sim for fit in results.fits if fit.diagnostics.divergences]
-        sims = series.sim[:MAX_POINTS]
-        status = np.where(np.isin(sims, divergent), "fail", "pass")
-        scores.append({"x": results.splits[name][sims], "y": normal_scores(series.pit[:MAX_POINTS]), "status": status})
-    columns = columns_for(len(pairs))
-    titles = [wrapped(labels.parts(*results.key, f"{cell} by {name}"), columns) for results, cell, name in pairs]
-    figures = [
-        Figure(
-            "split_by",
-            "scores",
-            "Ranks against the data",
-            "The summary of the data",
-            "Normal score of the rank",
-            "A calibrated fit is an even cloud about 0, mostly between the lines, whatever the data. Above 0 the "
-            "posterior sits too low.",
-            f"Strongest trend first. Up to {MAX_POINTS:,} simulations. Orange: the fit diverged.",
-            Panels(titles, scores, columns),
-        )
-    ]
+    pairs.sort(key=lambda pair: -_trend(*pair))
+    ranks = Figure(
+        "split_by",
+        "Ranks against the data",
+        ("The summary of the data", "Normal score of the rank"),
+        "A calibrated fit is an even cloud about 0, mostly between the lines, whatever the data. Above 0 the "
+        "posterior sits too low.",
+        f"Strongest trend first. Up to {MAX_POINTS:,} simulations. Orange: the fit diverged.",
+        facets("scores", pairs, lambda pair: labels.parts(*pair[0].key, f"{pair[1]} by {pair[2]}"), _scores),
+    )
     in_view = {row.results for row in rows}
-    troubled = [
-        (health, name)
-        for health in assessment.health
-        for name in record.split_by
-        if (health.dropped or health.divergent) and (health.results in in_view or not health.results.cells)
-    ][:MAX_PANELS]
-    if troubled:
-        columns = columns_for(len(troubled))
-        titles = [wrapped(labels.parts(*health.key, name), columns) for health, name in troubled]
-        figures.append(
-            Figure(
-                "split_by_fits",
-                "failed_fits",
-                "Failed and divergent fits against the data",
-                "The summary of the data",
-                "Share of fits",
-                "A slope shows on which datasets the fit struggles.",
-                "In bins of equal size, with 95% intervals.",
-                Panels(
-                    titles, [_failed_shares(health, health.results.splits[name]) for health, name in troubled], columns
-                ),
-            )
-        )
-    return figures
+    arms = [arm for arm in assessment.health if arm.results in in_view or not arm.results.cells]
+    troubled = [(health, name) for health in arms for name in record.split_by if health.dropped or health.divergent]
+    if not troubled:
+        return [ranks]
+    fits = Figure(
+        "split_by_fits",
+        "Failed and divergent fits against the data",
+        ("The summary of the data", "Share of fits"),
+        "A slope shows on which datasets the fit struggles.",
+        "In bins of equal size, with 95% intervals.",
+        facets("failed_fits", troubled, lambda pair: labels.parts(*pair[0].key, pair[1]), _failed_shares),
+    )
+    return [ranks, fits]
+
+
+def _scores(panel: tuple[ArmResults, str, str]) -> Columns:
+    results, cell, name = panel
+    series, divergent = results.series(cell), [fit.sim for fit in results.fits if fit.diagnostics.divergences]
+    sims = series.sim[:MAX_POINTS]
+    status = np.where(np.isin(sims, divergent), "fail", "pass")
+    return {"x": results.splits[name][sims], "y": normal_scores(series.pit[:MAX_POINTS]), "status": status}
 
 
 def _trend(results: ArmResults, cell: str, name: str) -> float:
@@ -81,16 +65,16 @@ def _trend(results: ArmResults, cell: str, name: str) -> float:
         return float(np.nan_to_num(abs(np.corrcoef(order, series.pit)[0, 1]))) if len(values) > 2 else 0.0
 
 
-def _failed_shares(health: FitHealth, values: Array) -> Columns | None:
+def _failed_shares(panel: tuple[FitHealth, str]) -> Columns | None:
+    health, name = panel
+    values = health.results.splits[name]
     fits = sorted((fit for fit in health.results.fits if np.isfinite(values[fit.sim])), key=lambda fit: values[fit.sim])
     if not fits:
         return None
     bins = np.array_split(np.arange(len(fits)), max(1, min(MAX_BINS, len(fits) // MIN_IN_A_BIN)))
     flags = np.array([[not fit.diagnostics.is_ranked, bool(fit.diagnostics.divergences)] for fit in fits])
-    counts, sizes = (
-        np.array([flags[rows].sum(axis=0) for rows in bins]).T.ravel(),
-        np.tile([len(rows) for rows in bins], 2),
-    )
+    counts = np.array([flags[rows].sum(axis=0) for rows in bins]).T.ravel()
+    sizes = np.tile([len(rows) for rows in bins], 2)
     lower, upper = jeffreys_interval(counts, sizes)
     return {
         "series": np.repeat(["failed or timed out", "divergent"], len(bins)),

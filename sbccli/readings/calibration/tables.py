@@ -10,7 +10,7 @@ from sbccli.readings.calibration.comparison import Difference
 from sbccli.readings.calibration.rank_tests import Row, bins_for
 from sbccli.report.tables import Columns, Table, table_of
 from sbccli.scoring.health import FitHealth
-from sbccli.scoring.results import Series
+from sbccli.scoring.results import ArmResults, Series
 from sbccli.stats import band, coverage, histogram
 from sbccli.stats.pit import fold
 from sbccli.store.record import RunRecord
@@ -88,11 +88,14 @@ def calibration_tables(assessment: Assessment) -> dict[str, Table]:
     }
 
 
+def _of_arm(results: ArmResults) -> Columns:
+    return {"scenario": results.scenario, "arm": results.arm.name}
+
+
 def _arm_row(assessment: Assessment, health: FitHealth) -> Columns:
     arm, rows = health.results.arm, assessment.tested_in(health)
     return {
-        "scenario": health.results.scenario,
-        "arm": arm.name,
+        **_of_arm(health.results),
         "model": arm.model,
         "method": arm.method,
         "verdict": assessment.verdict_of(health),
@@ -108,13 +111,7 @@ def _arm_row(assessment: Assessment, health: FitHealth) -> Columns:
 def _split_blocks(assessment: Assessment) -> Iterator[Columns]:
     for results in (health.results for health in assessment.health):
         for name, values in results.splits.items():
-            yield {
-                "scenario": results.scenario,
-                "arm": results.arm.name,
-                "sim": results.sims,
-                "name": name,
-                "value": values[results.sims],
-            }
+            yield _of_arm(results) | {"sim": results.sims, "name": name, "value": values[results.sims]}
 
 
 def _pit_blocks(assessment: Assessment) -> Iterator[Columns]:
@@ -128,8 +125,7 @@ def _pit_blocks(assessment: Assessment) -> Iterator[Columns]:
             fit, cell = np.nonzero(~np.isnan(Series(results.sims, *numbers).pit))
             series = Series(results.sims[start + fit], *numbers[:, fit, cell])
             yield series._asdict() | {
-                "scenario": results.scenario,
-                "arm": results.arm.name,
+                **_of_arm(results),
                 "quantity": names[cell].tolist(),
                 "rank": _whole(series.rank),
                 "max_rank": _whole(series.max_rank),
@@ -153,8 +149,7 @@ def _fit_blocks(assessment: Assessment) -> Iterator[Columns]:
     for health in assessment.health:
         fits = health.results.fits
         yield {
-            "scenario": health.results.scenario,
-            "arm": health.results.arm.name,
+            **_of_arm(health.results),
             "sim": [fit.sim for fit in fits],
             "seconds": [round(fit.seconds, 6) for fit in fits],
             "seed": [fit.seed for fit in fits],

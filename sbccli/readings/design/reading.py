@@ -19,7 +19,7 @@ from sbccli.readings.calibration.tables import fits_table
 from sbccli.readings.design.by_simulation import check_design, design_by_simulation, with_prior_sds
 from sbccli.readings.design.closed_form import design_in_closed_form
 from sbccli.readings.design.figures import design_figures
-from sbccli.readings.design.rows import MIN_CONTRACTION, Decision, Design, DesignSummary, Resolution, by_variant
+from sbccli.readings.design.rows import MIN_CONTRACTION, Decision, Design, DesignSummary, Resolution
 from sbccli.report.figures import MAX_PANELS, Figure
 from sbccli.report.labels import Labels, View
 from sbccli.report.summary import Output, Summary, TextTable, text_table
@@ -100,10 +100,17 @@ def _tables(design: Design, assessment: Assessment | None) -> dict[str, Table]:
     return tables
 
 
+def _by_variant(resolutions: Sequence[Resolution]) -> dict[tuple[str, str], list[Resolution]]:
+    groups: dict[tuple[str, str], list[Resolution]] = {}
+    for found in resolutions:
+        groups.setdefault((found.scenario, found.arm), []).append(found)
+    return groups
+
+
 def _headline(design: Design, asked: Sequence[Resolution]) -> str:
     if not asked:
         return "no quantity has a posterior"
-    groups = list(by_variant(asked).values())
+    groups = list(_by_variant(asked).values())
     quantities = counted(max(map(len, groups)), "quantity", "quantities")
     if math.isnan(asked[0].gap):
         informed = {found.quantity for found in asked if not found.restates_prior}
@@ -117,7 +124,7 @@ def _headline(design: Design, asked: Sequence[Resolution]) -> str:
 
 
 def _findings(asked: Sequence[Resolution], labels: Labels) -> Iterator[str]:
-    groups = by_variant(asked)
+    groups = _by_variant(asked)
     resolved = {found.quantity for found in asked if found.is_resolved}
     if never := dict.fromkeys(found.quantity for found in asked if found.gap > 0 and found.quantity not in resolved):
         yield f"{'No variant resolves' if len(groups) > 1 else 'The data do not resolve'} {listing(never, 12)}."
@@ -133,7 +140,7 @@ def _findings(asked: Sequence[Resolution], labels: Labels) -> Iterator[str]:
 
 
 def _variants(design: Design, asked: Sequence[Resolution], labels: Labels) -> TextTable:
-    groups = by_variant(asked)
+    groups = _by_variant(asked)
     own = [groups.get((variant.scenario, variant.arm), []) for variant in design.variants]
     resolved = [[found.quantity for found in group if found.is_resolved] for group in own]
     columns = {

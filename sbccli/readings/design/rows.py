@@ -1,7 +1,7 @@
 """What the closed form and simulation both give."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from sbccli.experiment.selection import matches
@@ -14,7 +14,7 @@ MIN_CONTRACTION = 0.1
 
 @dataclass
 class Resolution:
-    """A row of design.csv: its columns in order, then what stays inside."""
+    """A row of design.csv: its columns in order, then keyword-only fields that are not written."""
 
     scenario: str
     arm: str
@@ -77,10 +77,3 @@ class Design:
 def gap_of(gaps: Mapping[str, float], cell: str) -> float:
     """The last name or glob that matches wins."""
     return next((gap for pattern, gap in reversed(list(gaps.items())) if matches(pattern, cell)), NAN)
-
-
-def by_variant(resolutions: Sequence[Resolution]) -> dict[tuple[str, str], list[Resolution]]:
-    groups: dict[tuple[str, str], list[Resolution]] = {}
-    for found in resolutions:
-        groups.setdefault((found.scenario, found.arm), []).append(found)
-    return groups

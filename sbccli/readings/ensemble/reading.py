@@ -13,7 +13,7 @@ from sbccli.readings.base import Reading
 from sbccli.readings.ensemble.checks import prior_draw_sources
 from sbccli.readings.ensemble.prior_draws import PriorDraws, draw_from_prior
 from sbccli.readings.ensemble.statistics import Marginal, summarise
-from sbccli.report.figures import MAX_PANELS, Figure, beyond_ranges, distributions, first_of, ranges
+from sbccli.report.figures import MAX_PANELS, Figure, bars, facets, intervals
 from sbccli.report.labels import Labels
 from sbccli.report.summary import Output, Summary, text_table
 from sbccli.report.tables import Columns, table_of
@@ -83,65 +83,29 @@ def _output(context: CheckContext, every: Iterable[PriorDraws]) -> Output:
         headline += f", in each of {len(experiment.scenarios):,} scenarios"
     elif conditions:
         headline += f"; {conditions[0].quantity} holds in {conditions[0].mean:.0%} of them"
-    name, subtitle, tables = (
-        experiment.file.path.name,
-        f"seed {experiment.seed}",
-        [table for table in tables if table.rows],
-    )
+    name, tables = experiment.file.path.name, [table for table in tables if table.rows]
     return Output(
-        Summary("ensemble", headline, name, subtitle, notes, facts, tables, context.versions),
+        Summary("ensemble", headline, name, f"seed {experiment.seed}", notes, facts, tables, context.versions),
         lambda: {"ensemble": table_of(Marginal, rows)},
         lambda view: _figures(view.among_rows([*conditions, *numbers], labels), labels),
     )
 
 
 def _figures(rows: Sequence[Marginal], labels: Labels) -> list[Figure]:
-    conditions = [marginal for marginal in rows if marginal.is_condition]
+    def share(row: Marginal) -> Columns:
+        return {"value": 100 * row.mean, "lower": 100 * row.lower, "upper": 100 * row.upper, "status": "pass"}
+
     figures = []
-    if conditions:
-        groups: dict[tuple[str, ...], list[Marginal]] = {}
-        for marginal in conditions:
-            groups.setdefault(tuple(labels.parts(marginal.scenario, marginal.arm)), []).append(marginal)
-        blocks: dict[tuple[str, ...], Columns] = {
-            title: {"quantity": [marginal.quantity for marginal in group], "status": "pass"}
-            | {
-                name: [100 * getattr(marginal, key) for marginal in group]
-                for name, key in (("value", "mean"), ("lower", "lower"), ("upper", "upper"))
-            }
-            for title, group in groups.items()
-        }
+    if conditions := [row for row in rows if row.is_condition]:
         advice = "These are prior probabilities. Do they match what you believed before seeing any data?"
-        figures.append(
-            Figure(
-                "ensemble_conditions",
-                "intervals",
-                "Conditions",
-                "% of prior draws",
-                "",
-                advice,
-                "With 95% intervals." + beyond_ranges(blocks),
-                ranges(blocks),
-            )
-        )
-    if items := [
-        (labels.parts(marginal.scenario, marginal.arm, marginal.quantity), marginal.values, marginal.q50)
-        for marginal in rows
-        if not marginal.is_condition and math.isfinite(marginal.q50)
-    ]:
-        caption = first_of(len(items), "quantities") + "The line is the median. The outermost 1% are left out."
+        panels, axes = intervals(conditions, labels, share), ("% of prior draws", "")
+        figures.append(Figure("ensemble_conditions", "Conditions", axes, advice, "With 95% intervals.", panels))
+    if numbers := [row for row in rows if not row.is_condition and math.isfinite(row.q50)]:
+        title, axes = "Prior and prior predictive distributions", ("Value", "Share of prior draws")
         advice = "Look for mass on values that you know to be impossible."
-        figures.append(
-            Figure(
-                "ensemble",
-                "distribution",
-                "Prior and prior predictive distributions",
-                "Value",
-                "Share of prior draws",
-                advice,
-                caption,
-                distributions(items),
-            )
-        )
+        caption = "The line is the median. The outermost 1% are left out."
+        panels = facets("distribution", numbers, labels.parts_of_row, lambda row: bars(row.values, row.q50))
+        figures.append(Figure("ensemble", title, axes, advice, caption, panels))
     return figures
 
 

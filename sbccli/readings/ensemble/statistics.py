@@ -17,7 +17,7 @@ QUANTILES = (0.01, 0.05, 0.5, 0.95, 0.99)
 
 @dataclass
 class Marginal:
-    """A row of ensemble.csv: its columns in order, then what stays inside."""
+    """A row of ensemble.csv: its columns in order, then keyword-only fields that are not written."""
 
     scenario: str
     quantity: str

@@ -9,7 +9,6 @@ import numpy as np
 from sbccli.errors import Location
 from sbccli.experiment.selection import matches, require_matches
 from sbccli.report.figures import Figure, Panels, columns_for
-from sbccli.report.tables import Columns
 from sbccli.runner.replay import Replayed
 from sbccli.stats.predictives import Predictive
 from sbccli.values import Array, Values, cell_columns, cells_of, leaves, leaves_of_draws
@@ -63,18 +62,16 @@ def simulation_figures(replayed: Replayed, part: str, worst_first: Sequence[str]
         "chain": np.repeat(np.arange(len(chains)), lengths)[shown],
         "status": status,
     }
-    traces: list[Columns | None] = [
-        steps | {"y": values(cell), "mark": truths.get(cell, np.nan)} for cell in cells[:MAX_TRACES]
-    ]
+    traces = [steps | {"y": values(cell), "mark": truths.get(cell, np.nan)} for cell in cells[:MAX_TRACES]]
     caption = "Black: the truth. Orange: divergent transitions."
-    panels = Panels(cells[:MAX_TRACES], traces, min(3, len(traces)))
-    figures = [Figure("trace", "trace", "Trace", "Draw", "", "", caption, panels)]
+    panels = Panels("trace", cells[:MAX_TRACES], traces, min(3, len(traces)))
+    figures = [Figure("trace", "Trace", ("Draw", ""), "", caption, panels)]
     if pairs := list(itertools.combinations(cells[:MAX_PAIRED], 2)):
-        points: list[Columns | None] = [
+        points = [
             {"x": values(x), "y": values(y), "status": status}
             | {"true_x": truths.get(x, np.nan), "mark": truths.get(y, np.nan)}
             for x, y in pairs
         ]
-        panels = Panels([f"{y} against {x}" for x, y in pairs], points, columns_for(len(pairs)))
-        figures.append(Figure("pairs", "pairs", "Pairs", "", "", "", caption, panels))
+        panels = Panels("pairs", [f"{y} against {x}" for x, y in pairs], points, columns_for(len(pairs)))
+        figures.append(Figure("pairs", "Pairs", ("", ""), "", caption, panels))
     return figures

@@ -111,10 +111,8 @@ def _worst_simulations(assessment: Assessment, health: FitHealth) -> Iterator[Te
 
 def _one_simulation(assessment: Assessment, health: FitHealth, sim: int) -> tuple[list[str], TextTable]:
     """Its quantities, with those that fail and then the furthest out first; and the first of them as a table."""
-    failed, among = (
-        {row.quantity for row in assessment.failed_in(health)},
-        np.arange(assessment.record.n_sims + 1) == sim,
-    )
+    failed = {row.quantity for row in assessment.failed_in(health)}
+    among = np.arange(assessment.record.n_sims + 1) == sim
     found = [(cell, health.results.series(cell, among)) for cell in health.results.cells]
     found = [(cell, series) for cell, series in found if np.isfinite(series.z).any()]
     found.sort(key=lambda pair: (pair[0] not in failed, -pair[1].distance[0]))

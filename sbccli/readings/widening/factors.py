@@ -27,7 +27,7 @@ MIN_SIMULATIONS = 10
 
 @dataclass
 class Factor:
-    """A row of widen.csv: its columns in order, then what stays inside."""
+    """A row of widen.csv: its columns in order, then keyword-only fields that are not written."""
 
     scenario: str
     arm: str
@@ -135,9 +135,9 @@ def _factor(row: Row, collector: IntervalCollector, reference: IntervalCollector
     if not widening.GRID[5] < factor.k_grid < widening.GRID[-6]:
         notes.append("the grid rule's factor is at the edge of its grid")
     if flat := int((found.sd == 0).sum()):
-        notes.append(f"no z rule: {flat:,} posteriors have no spread")
+        notes.append(f"the z rule does not apply: {flat:,} posteriors have no spread")
     elif is_usable.sum() < MIN_SIMULATIONS:
-        notes.append("no z rule: the draws are infinite or on a bound")
+        notes.append("the z rule does not apply: the draws are infinite or on a bound")
     else:
         if not is_usable.all():
             notes.append(f"{(~is_usable).sum():,} simulations on a bound or infinite are left out of z")

@@ -13,7 +13,7 @@ from sbccli.readings.calibration.advice import by_text
 from sbccli.readings.calibration.assessment import Verdict
 from sbccli.readings.widening.checks import WidenOptions
 from sbccli.readings.widening.factors import Factor, Factors, find_factors
-from sbccli.report.figures import MAX_PANELS, Figure, Panels, columns_for, wrapped
+from sbccli.report.figures import MAX_PANELS, Figure, facets
 from sbccli.report.labels import ArmKey, View
 from sbccli.report.summary import Output, Summary, TextTable, text_table
 from sbccli.report.tables import Columns, Table, table_of
@@ -146,39 +146,30 @@ def _cautions(widening: Factors, factors: Sequence[Factor]) -> Iterator[str]:
 def _figures(widening: Factors, view: View) -> list[Figure]:
     labels = widening.assessment.labels
     factors = [factor for factor in view.among_rows(_largest_first(widening), labels) if factor.hits is not None]
-    shown = factors[:MAX_PANELS]
-    if not shown:
+    if not factors:
         return []
-    columns = columns_for(len(shown))
-    blocks: list[Columns | None] = [
-        {
-            "series": np.repeat(["before", "after, held out"], len(LEVELS)),
-            "level": np.tile(LEVELS, 2),
-            **{
-                name: np.concatenate([block[stage + suffix] for stage in ("before", "after_held_out")])
-                for name, suffix in (("coverage", ""), ("lower", "_lower"), ("upper", "_upper"))
-            },
-        }
-        for block in map(_coverage, shown)
-    ]
     rule = widening.options.rule
-    titles = [
-        wrapped(labels.parts(factor.scenario, factor.arm, f"{factor.quantity}, times {factor.k(rule):.2f}"), columns)
-        for factor in shown
-    ]
-    chosen = f"The {len(shown)} largest factors of {len(factors):,}. " if len(factors) > len(shown) else ""
-    return [
-        Figure(
-            "widen_coverage",
-            "widening",
-            "Coverage before and after widening",
-            "Level of the interval",
-            "Share of truths covered",
-            "Widened intervals should lie on the diagonal. If they cross it, one factor cannot correct every level.",
-            f"{chosen}By {RULES[rule]}. Bars are 95% Jeffreys intervals.",
-            Panels(titles, blocks, columns),
-        )
-    ]
+
+    def title(factor: Factor) -> list[str]:
+        return labels.parts(factor.scenario, factor.arm, f"{factor.quantity}, times {factor.k(rule):.2f}")
+
+    figure = Figure(
+        "widen_coverage",
+        "Coverage before and after widening",
+        ("Level of the interval", "Share of truths covered"),
+        "Widened intervals should lie on the diagonal. If they cross it, one factor cannot correct every level.",
+        f"By {RULES[rule]}, largest factor first. Bars are 95% Jeffreys intervals.",
+        facets("widening", factors, title, _before_and_after),
+    )
+    return [figure]
+
+
+def _before_and_after(factor: Factor) -> Columns:
+    coverage = _coverage(factor)
+    block = {"series": np.repeat(["before", "after, held out"], len(LEVELS)), "level": np.tile(LEVELS, 2)}
+    for name, suffix in (("coverage", ""), ("lower", "_lower"), ("upper", "_upper")):
+        block[name] = np.concatenate([coverage[f"before{suffix}"], coverage[f"after_held_out{suffix}"]])
+    return block
 
 
 READING = Widening

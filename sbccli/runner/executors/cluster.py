@@ -168,10 +168,8 @@ class Cluster:
                 while len(under_way) < BATCHES_A_THREAD * max(1, self.threads):
                     if not (batch := list(itertools.islice(tasks, cost.batch_size(self.threads)))):
                         break
-                    content, key = (
-                        pickle.dumps((batch, list(map(seconds_for, batch)))),
-                        f"{self.name}-{next(self.numbers)}",
-                    )
+                    content = pickle.dumps((batch, list(map(seconds_for, batch))))
+                    key = f"{self.name}-{next(self.numbers)}"
                     future = self.client.submit(run_batch, self.name, delivery, content, key=key)
                     under_way[future] = batch
                     finished.add(future)
