@@ -25,15 +25,15 @@ class SbcError(Exception):
 
     exit_code = Exit.INTERNAL
 
+    def __init__(self, problem: str, fix: str = "") -> None:
+        super().__init__(f"{problem}\nFix: {fix}" if fix else problem)
+        self.problem = problem
+
 
 class InputError(SbcError):
     """Bad input, or a request that is refused."""
 
     exit_code = Exit.BAD_INPUT
-
-    def __init__(self, problem: str, fix: str = "") -> None:
-        super().__init__(f"{problem}\nFix: {fix}" if fix else problem)
-        self.problem = problem
 
 
 class ToolchainError(SbcError):
@@ -135,5 +135,5 @@ def printable(text: str) -> str:
 def explain_os_error(error: OSError) -> ToolchainError:
     place = f": {error.filename}" if error.filename else ""
     is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-    fix = "\nFix: free some space for --out and $TMPDIR, then run the same command to resume" if is_full else ""
-    return ToolchainError(f"{error.strerror or error}{place}{fix}")
+    fix = "free some space for --out and $TMPDIR, then run the same command to resume" if is_full else ""
+    return ToolchainError(f"{error.strerror or error}{place}", fix)

@@ -88,7 +88,7 @@ class Result:
         """One of `plots`, by default the first."""
         from sbccli.report.plots import as_ggplot
 
-        view = View(as_names(quantities), as_names(arms), as_names(scenarios), folded)
+        view = as_view(quantities, arms, scenarios, folded=folded)
         figures = {figure.name: figure for figure in self._output.figures(view)}
         if not figures:
             raise InputError("there is nothing to plot")
@@ -104,6 +104,10 @@ class Result:
 
     def _repr_markdown_(self) -> str:
         return markdown_summary(self._output.summary)
+
+
+def as_view(quantities: Names, arms: Names, scenarios: Names, *, folded: bool = False) -> View:
+    return View(as_names(quantities), as_names(arms), as_names(scenarios), folded)
 
 
 def _as_frame(table: Table) -> pd.DataFrame:

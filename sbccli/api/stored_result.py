@@ -13,7 +13,7 @@ from sbccli.api.arguments import Names, PathLike, as_names, as_progress, as_whol
 from sbccli.api.callables import DRAWN
 from sbccli.api.executors import PLOTTING
 from sbccli.api.report_folder import ReportFolder
-from sbccli.api.results import Result
+from sbccli.api.results import Result, as_view
 from sbccli.api.stored_runs import chosen_run, list_runs, stored_runs
 from sbccli.errors import InputError, Location, require_known
 from sbccli.experiment.files import shown_path
@@ -25,7 +25,7 @@ from sbccli.readings.registry import MAIN, reading_named
 from sbccli.readings.widening.apply import Applied, apply_factors, read_draws, write_applied
 from sbccli.readings.widening.factors import find_factors
 from sbccli.readings.widening.reading import RULES, Widening, widening_output
-from sbccli.report.labels import View, only_arm
+from sbccli.report.labels import only_arm
 from sbccli.report.progress import Progress
 from sbccli.report.summary import Output
 from sbccli.runner.executors.local import LocalExecutor
@@ -97,7 +97,7 @@ class StoredResult(Result):
     def _simulation(self, sim: int, arm: Names, scenario: Names) -> tuple[str, ArmRecord, Outcome]:
         record, sim = self._run.record, as_whole("sim", sim)
         pairs = {(one.name, its_arm.name): (one, its_arm) for one, its_arm in record.arms()}
-        keys = View(arms=as_names(arm), scenarios=as_names(scenario)).among_arms(list(pairs))
+        keys = as_view((), arm, scenario).among_arms(list(pairs))
         found, its_arm = pairs[only_arm(keys, f"several arms or scenarios have a simulation {sim}")]
         with self._store() as store:
             fits = list(store.fits(found.datasets_of(its_arm), its_arm.fingerprint, sim, min(sim, record.last_sim)))
@@ -128,7 +128,7 @@ class StoredResult(Result):
         run = self._run._replace(record=self._run.record.against(baseline))
         with self._report_folder(worker_count(workers), plots, progress) as report:
             output = reading_named(self.command).read(report.store, run)
-            report.rebuild(run, output, View(as_names(quantities), as_names(arms), as_names(scenarios), folded))
+            report.rebuild(run, output, as_view(quantities, arms, scenarios, folded=folded))
             return StoredResult(self.folder, report.store, run, output)
 
     def widen(
@@ -179,7 +179,7 @@ class StoredResult(Result):
         progress: bool | Progress = False,
     ) -> Inspection:
         """List the worst simulations, or fit one again and leave its files, as `sbc inspect` does."""
-        view = View(as_names(quantities), as_names(arms), as_names(scenarios))
+        view = as_view(quantities, arms, scenarios)
         sim = None if sim is None else as_whole("sim", sim)
         with self._store() as store:
             is_latest = chosen_run(store, self.folder, None).number == self.run

@@ -25,7 +25,7 @@ def check(
 ) -> None:
     """Find everything that can be found wrong before the first fit."""
     result = sbccli.check(
-        file, command=command, n_sims=n_sims, seed=seed, set=settings or [], scenarios=scenarios or [], progress=True
+        file, command=command, n_sims=n_sims, seed=seed, set=settings, scenarios=scenarios, progress=True
     )
     result.show(screen())
     raise VerdictExit(Exit.PASS if result.ok else Exit.FAIL)

@@ -19,6 +19,6 @@ def inspect(
 ) -> None:
     """List the worst simulations of a run; or replay one, and leave its data, output, log and plots."""
     found = sbccli.load(folder, run=number).inspect(
-        sim, arms=arms or [], scenarios=scenarios or [], quantities=quantities or [], plots=not no_plots, progress=True
+        sim, arms=arms, scenarios=scenarios, quantities=quantities, plots=not no_plots, progress=True
     )
     found.show(screen())

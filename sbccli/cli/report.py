@@ -29,9 +29,9 @@ def report(
     if list_runs:
         return _list_runs(folder)
     sbccli.load(folder, run=number).report(
-        quantities=quantities or [],
-        arms=arms or [],
-        scenarios=scenarios or [],
+        quantities=quantities,
+        arms=arms,
+        scenarios=scenarios,
         baseline=baseline,
         folded=folded,
         workers=workers,

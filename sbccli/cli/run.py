@@ -67,7 +67,7 @@ def command_for(name: str, **own_options: object) -> Callable[..., None]:
             logging.disable()
             warnings.filterwarnings("ignore", module="distributed")
         options: Options = {"out": out, "n_sims": n_sims, "seed": seed, "workers": workers, "scheduler": scheduler}
-        options |= {"set": settings or [], "scenarios": scenarios or [], "plots": not no_plots, "fresh": fresh}
+        options |= {"set": settings, "scenarios": scenarios, "plots": not no_plots, "fresh": fresh}
         options["progress"] = terminal()
         raise VerdictExit(execute(name, file, own_options, **options).exit_code)
 

@@ -124,7 +124,8 @@ class _Planner:
         read = {name for expression in self.experiment.expressions for name in expression.names}
         data = {name: value for name, value in scenario.data.values.items() if name in read}
         design = {key: getattr(scenario.design, key) for key in ("level", "gaps", "decision")}
-        return ScenarioRecord(scenario.name, mode.keys.current, data, mode.review(_named_apart(planned)), design)
+        last = modes[scenario.arms[-1].name]
+        return ScenarioRecord(scenario.name, last.keys.current, data, last.review(_named_apart(planned)), design)
 
     def arm(self, arm: Arm, mode: Mode) -> PlannedArm:
         shared = shared_reads(self.experiment, mode.scenario, mode.trials)

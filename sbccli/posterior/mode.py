@@ -86,8 +86,9 @@ class PosteriorMode(Mode):
         dataset, output = example_output(fitted, self.trials.first(DATASETS_TO_START), warnings, "the simulator")
         unscored = fitted.program.interface.generated.keys() - named_variables(self.context.experiment)
         view = self.view_of(fitted.program, dataset, output, unscored)
-        found = StanFindings(dataset, first.data, view.reported, output, view, outcomes, comparison)
-        return replace(found, warnings=warnings, premises=premises)
+        return StanFindings(
+            dataset, first.data, view.reported, output, view, outcomes, comparison, warnings=warnings, premises=premises
+        )
 
     def _guards(self, outcomes: Outcomes, after: ModelEvaluator) -> tuple[dict[str, Premise], Comparison]:
         arm, before, model, source = outcomes.arm, outcomes.evaluator, outcomes.evaluator.program, self.source
@@ -143,8 +144,9 @@ class PosteriorMode(Mode):
         posteriors = trial.posteriors_without(inputs)
         truths = {part: self._truths(function, posterior, dataset.values) for part, posterior in posteriors.items()}
         required = frozenset(name for found in truths.values() for name in found if name in dataset.values)
-        found = PythonFindings(dataset, first.data, required, trial, inputs, frozenset(given), truths)
-        return replace(found, warnings=warnings, premises=premises)
+        return PythonFindings(
+            dataset, first.data, required, trial, inputs, frozenset(given), truths, warnings=warnings, premises=premises
+        )
 
     def _truths(self, function: PythonFunction, posterior: Values, simulated: Values) -> Values:
         truths, misshapen = python_truths(self.context.experiment, function, posterior, simulated, self._origin)

@@ -121,8 +121,8 @@ class Simulate:
             return Outcome(failed, seed=job.seed(task.sim))
         if missing := sorted(job.simulated - dataset.values.keys()):
             raise InputError(
-                f"the simulator defines {listing(missing)} in some simulations but not in others\n"
-                "Fix: return the same names every time"
+                f"the simulator defines {listing(missing)} in some simulations but not in others",
+                "return the same names every time",
             )
         request = job.request(dataset, task.sim, task.purpose)
         if task.purpose is Purpose.PILOT:

@@ -78,7 +78,7 @@ def locked(path: Path, say: Say, waiting_for: str) -> Iterator[None]:
             say(f"Waiting for another sbc, which is {waiting_for}")
             lock.acquire()
     except OSError as error:
-        raise ToolchainError(f"cannot write to {path.parent}: {error.strerror}\nFix: set SBC_CACHE_DIR") from None
+        raise ToolchainError(f"cannot write to {path.parent}: {error.strerror}", "set SBC_CACHE_DIR") from None
     try:
         yield
     finally:
@@ -149,7 +149,7 @@ def _inspect(path: Path, origin: str) -> Toolchain | str:
 def _install(prefix: Path) -> None:
     if re.search(r"[\s,]", str(prefix)):
         raise ToolchainError(
-            f"CmdStan cannot build from {prefix}\nFix: set SBC_CACHE_DIR to a path without spaces or commas"
+            f"CmdStan cannot build from {prefix}", "set SBC_CACHE_DIR to a path without spaces or commas"
         )
     shutil.rmtree(prefix, ignore_errors=True)
     # In a process of its own, so that Ctrl-C stops it and its threads do not outlive it.
@@ -157,6 +157,6 @@ def _install(prefix: Path) -> None:
     finished = run_process(command, prefix.parent, own_group=True)
     if not (prefix / "complete").exists():
         raise ToolchainError(
-            f"installing CmdStan from conda-forge failed: {finished.console.strip()[-1000:]}\n"
-            "Fix: check the network and the free disk space, or point $CMDSTAN at an installation"
+            f"installing CmdStan from conda-forge failed: {finished.console.strip()[-1000:]}",
+            "check the network and the free disk space, or point $CMDSTAN at an installation",
         )

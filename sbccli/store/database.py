@@ -235,9 +235,9 @@ def open_store(path: Path) -> Iterator[Store]:
         if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
             connection.executescript(_SCHEMA)
         if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
-            raise InputError(f"{shown} was not made by sbc\nFix: choose another --out")
+            raise InputError(f"{shown} was not made by sbc", "choose another --out")
         if (found := connection.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
-            raise InputError(f"{shown} has format {found}, and this sbc reads format {FORMAT}\nFix: upgrade sbc")
+            raise InputError(f"{shown} has format {found}, and this sbc reads format {FORMAT}", "upgrade sbc")
         for version, steps in enumerate(_MIGRATIONS[found - 1 :], found + 1):
             connection.executescript(f"BEGIN; {steps} PRAGMA user_version = {version}; COMMIT;")
         store = Store(connection)
@@ -251,13 +251,11 @@ def open_store(path: Path) -> Iterator[Store]:
             connection.commit()
     except sqlite3.OperationalError as error:
         raise ToolchainError(
-            f"cannot use {shown}: {error}. The simulations stored so far are safe.\n"
-            "Fix: check the free space and the permissions there, then run the same command to resume"
+            f"cannot use {shown}: {error}. The simulations stored so far are safe.",
+            "check the free space and the permissions there, then run the same command to resume",
         ) from None
     except sqlite3.DatabaseError as error:
-        raise InputError(
-            f"{shown} is damaged: {error}\nFix: restore it, move it away, or choose another --out"
-        ) from None
+        raise InputError(f"{shown} is damaged: {error}", "restore it, move it away, or choose another --out") from None
     finally:
         if connection:
             connection.close()

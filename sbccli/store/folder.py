@@ -17,9 +17,9 @@ LOCK = ".sbc-lock"
 def check_usable(folder: Path) -> None:
     """Refuse a folder whose files a report might overwrite."""
     if folder.exists() and not folder.is_dir():
-        raise InputError(f"{shown_path(folder)} is a file\nFix: give a folder to --out")
+        raise InputError(f"{shown_path(folder)} is a file", "give a folder to --out")
     if folder.is_dir() and not (folder / STORE).exists() and any(path.name != LOCK for path in folder.iterdir()):
-        raise InputError(f"{shown_path(folder)} is not empty, and sbc did not make it\nFix: choose another --out")
+        raise InputError(f"{shown_path(folder)} is not empty, and sbc did not make it", "choose another --out")
 
 
 @contextmanager
@@ -32,11 +32,9 @@ def open_folder(folder: Path, *, fresh: bool = False) -> Iterator[Store]:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire(blocking=False)
     except Timeout:
-        raise InputError(
-            f"another sbc is using {shown_path(folder)}\nFix: wait for it, or choose another --out"
-        ) from None
+        raise InputError(f"another sbc is using {shown_path(folder)}", "wait for it, or choose another --out") from None
     except OSError as error:
-        raise InputError(f"cannot write to {shown_path(folder)}: {error.strerror}\nFix: choose another --out") from None
+        raise InputError(f"cannot write to {shown_path(folder)}: {error.strerror}", "choose another --out") from None
     try:
         if fresh:
             # Opening it first proves that it is ours to delete.

@@ -117,8 +117,9 @@ class Assessment:
         distances, worst_row = np.zeros(self.record.n_sims + 1), np.zeros(self.record.n_sims + 1, dtype=int)
         for at, row in enumerate(rows):
             series = row.series
-            is_worse = series.distance > distances[series.sim]
-            distances[series.sim[is_worse]], worst_row[series.sim[is_worse]] = series.distance[is_worse], at
+            distance = series.distance
+            is_worse = distance > distances[series.sim]
+            distances[series.sim[is_worse]], worst_row[series.sim[is_worse]] = distance[is_worse], at
         order = np.argsort(-distances, kind="stable")[:count].tolist()
         return [(sim, rows[worst_row[sim]]) for sim in order if distances[sim] > 0]
 

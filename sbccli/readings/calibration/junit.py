@@ -18,10 +18,10 @@ def clear_junit(path: Path) -> None:
             with path.open("rb") as file:
                 start = file.read(200)
             if start.strip() and b"<testsuite" not in start:
-                raise InputError(f"--junit: {shown_path(path)} is not a JUnit file\nFix: choose another name")
+                raise InputError(f"--junit: {shown_path(path)} is not a JUnit file", "choose another name")
             path.unlink()
         if blocker := next((folder for folder in path.parents if folder.is_file()), None):
-            raise InputError(f"--junit: {shown_path(blocker)} is not a folder\nFix: choose another name")
+            raise InputError(f"--junit: {shown_path(blocker)} is not a folder", "choose another name")
     except OSError as error:
         raise InputError(f"--junit: cannot write {shown_path(path)}: {error.strerror}") from None
 

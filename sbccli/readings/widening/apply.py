@@ -72,7 +72,7 @@ def apply_factors(
     for column, cell in enumerate(cells):
         factor = factors.get(cell)
         if factor and not factor.obstacle and math.isnan(factor.k(rule)):
-            raise InputError(f"`{cell}`: {factor.note}\nFix: add `--rule grid`")
+            raise InputError(f"`{cell}`: {factor.note}", "add `--rule grid`")
         if factor and not factor.obstacle:
             moved[column] = factor
         elif cell:
@@ -93,16 +93,14 @@ def apply_factors(
             sums += [np.where(np.isfinite(free), free, 0).sum(axis=0), np.isfinite(free).sum(axis=0)]
     folder = folder or first.file.path.parent / FOLDER
     if any(path.is_file() for path in (folder, *folder.parents)):
-        raise InputError(f"{shown_path(folder)} is not a folder\nFix: choose another with --to")
+        raise InputError(f"{shown_path(folder)} is not a folder", "choose another with --to")
     contents = {
         folder / draws.file.path.name: _widened(draws, moved, sums[0] / np.maximum(sums[1], 1), rule) for draws in files
     }
     contents |= {folder / path.name: path.read_bytes() for draws in files for path in draws.companions()}
     for path, content in contents.items():
         if path.exists() and not (path.is_file() and path.read_bytes() == content):
-            raise InputError(
-                f"{shown_path(path)} exists, and is never overwritten\nFix: choose another folder with --to"
-            )
+            raise InputError(f"{shown_path(path)} exists, and is never overwritten", "choose another folder with --to")
     label = widening.assessment.labels.of("", arm.name)
     return Applied(label, list(contents)[: len(files)], contents, [cells[column] for column in moved], left)
 
@@ -123,7 +121,7 @@ def _arm(widening: Factors, draws: DrawsFile) -> tuple[str, ArmRecord]:
     record, known = widening.assessment.record, {(factor.scenario, factor.arm) for factor in widening.factors}
     arms = [(scenario.name, arm) for scenario, arm in record.arms() if (scenario.name, arm.name) in known]
     if not arms:
-        raise InputError("--apply: the run has no quantity with a factor\nFix: score some parameters, and run it again")
+        raise InputError("--apply: the run has no quantity with a factor", "score some parameters, and run it again")
     # A Python fitter may itself call CmdStan, but only the user can say so.
     methods = (draws.method, PYTHON) if widening.options.arms else (draws.method,)
     alike = [(scenario, arm) for scenario, arm in arms if draws.method is None or arm.method in methods]

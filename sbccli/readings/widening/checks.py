@@ -27,17 +27,18 @@ def check_run(store: Store, record: RunRecord) -> None:
     if any("flat_prior" in arm.premises for _, arm in record.arms()):
         raise InputError(
             "this run holds a truth fixed under `flat_prior`, and widening needs truths from the distribution that "
-            "the fit updates\nFix: give it a proper prior, or use `mode: posterior`"
+            "the fit updates",
+            "give it a proper prior, or use `mode: posterior`",
         )
     if record.early_stop:
         raise InputError(
-            "this run stopped as soon as it looked bad, which exaggerates the factor\n"
-            "Fix: run it again without --fail-fast; it resumes"
+            "this run stopped as soon as it looked bad, which exaggerates the factor",
+            "run it again without --fail-fast; it resumes",
         )
     if any(store.count(arm.fingerprint, record.n_sims) < record.n_sims for _, arm in record.arms()):
-        raise InputError("this run is not finished\nFix: run it again; it resumes")
+        raise InputError("this run is not finished", "run it again; it resumes")
     if any(arm.supports is None and arm.method != PYTHON for _, arm in record.arms()):
-        raise InputError("this run does not record its model's bounds\nFix: run it again, which refits nothing")
+        raise InputError("this run does not record its model's bounds", "run it again, which refits nothing")
 
 
 def chosen_arms(assessment: Assessment, options: WidenOptions) -> tuple[list[FitHealth], list[str]]:

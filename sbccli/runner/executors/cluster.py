@@ -62,13 +62,13 @@ class Cluster:
             self.client: Any = Client(self.address, timeout=SECONDS_TO_CONNECT, set_as_default=False, name=self.name)
         except (ValueError, TypeError, RuntimeError) as error:
             raise InputError(
-                f"--scheduler: cannot use `{self.address}`: {error}\n"
-                "Fix: write tcp://host:8786, or tls://host:8786 with a client certificate in Dask's settings"
+                f"--scheduler: cannot use `{self.address}`: {error}",
+                "write tcp://host:8786, or tls://host:8786 with a client certificate in Dask's settings",
             ) from None
         except OSError as error:
             raise ToolchainError(
-                f"no Dask scheduler answers at {self.address}: {error.__cause__ or error}\n"
-                "Fix: check the address, that it runs, and any TLS settings and files; or leave out --scheduler"
+                f"no Dask scheduler answers at {self.address}: {error.__cause__ or error}",
+                "check the address, that it runs, and any TLS settings and files; or leave out --scheduler",
             ) from None
         self.has_workspace = False
         threading.Thread(target=self._watch, daemon=True).start()
@@ -94,8 +94,8 @@ class Cluster:
 
     def _lost(self) -> ToolchainError:
         return ToolchainError(
-            f"the Dask scheduler at {self.address} is lost. The simulations stored so far are safe.\n"
-            "Fix: run the same command to resume, with or without --scheduler"
+            f"the Dask scheduler at {self.address} is lost. The simulations stored so far are safe.",
+            "run the same command to resume, with or without --scheduler",
         )
 
     def _start(self, call: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[threading.Thread, list[Any]]:
@@ -147,7 +147,7 @@ class Cluster:
                 if isinstance(answer, OSError):
                     continue
                 if isinstance(answer, Exception):
-                    raise InputError(f"the worker {address} is refused: {answer!r}\nFix: install the same sbccli there")
+                    raise InputError(f"the worker {address} is refused: {answer!r}", "install the same sbccli there")
                 require_same(answer[0], answer[1], bundle.versions)
             self.say(
                 f"Workers in the cluster: {len(answers):,}" if answers else "Waiting for workers to join the cluster"
@@ -206,5 +206,5 @@ class Cluster:
             yield from ((task, Lost("several Dask workers were lost while they held it")) for task in batch)
         else:
             raise ToolchainError(
-                f"a Dask worker could not run its batch: {answer[1]!r}\nFix: install the same sbccli there"
+                f"a Dask worker could not run its batch: {answer[1]!r}", "install the same sbccli there"
             )

@@ -102,8 +102,8 @@ def require_same(worker: str, theirs: dict[str, str], ours: dict[str, str]) -> N
         if theirs.get(name, version) != version
     ]:
         raise InputError(
-            f"the worker {worker} is refused, since it would change the results: {'; '.join(different)}\n"
-            "Fix: give it the same versions, or stop it; then run the same command to resume"
+            f"the worker {worker} is refused, since it would change the results: {'; '.join(different)}",
+            "give it the same versions, or stop it; then run the same command to resume",
         )
 
 

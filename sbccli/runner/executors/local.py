@@ -198,7 +198,7 @@ class LocalExecutor:
     def _after_death(self, worker: _Worker, again: deque[tuple[Task, bool]]) -> Iterator[tuple[Task, Lost]]:
         (ending,) = self._stop([worker])
         if not worker.is_ready and worker.process.returncode > 0:
-            raise ToolchainError(f"a worker could not start ({ending})\nFix: reinstall sbc")
+            raise ToolchainError(f"a worker could not start ({ending})", "reinstall sbc")
         task, is_second_try = worker.queue.popleft()
         again.extend(worker.queue)
         if is_second_try:
