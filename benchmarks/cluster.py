@@ -15,7 +15,7 @@ from unittest import mock
 from benchmarks.harness import ENVIRONMENT, ROOT, SBC, experiment, measure, run_command
 from sbccli.experiment.load import load_experiment
 from sbccli.plan.planner import prepare
-from sbccli.runner.executors import cluster as executor
+from sbccli.runner.cluster import executor
 from sbccli.runner.simulation import Simulate, Task
 from sbccli.store.folder import open_folder
 from sbccli.store.outcome import Outcome

@@ -40,6 +40,10 @@ class ToolchainError(SbcError):
     """CmdStan, its compiler or the machine is at fault."""
 
 
+class KilledError(ToolchainError):
+    """Something outside ended the process, such as a scheduler or a lack of memory. That says nothing of the fit."""
+
+
 class SimulationError(InputError):
     """One draw of the simulator went wrong; others may not."""
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, TypedDict
 
 from sbccli.errors import InputError, listing, suggest_key
 from sbccli.report.progress import Progress
-from sbccli.runner.executors.local import usable_cores
+from sbccli.workers.local import usable_cores
 
 MAX_WORKERS = 4096
 PathLike: TypeAlias = str | os.PathLike[str]

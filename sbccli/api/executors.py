@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
 from sbccli.errors import InputError
-from sbccli.runner.executors.base import Executor
-from sbccli.runner.executors.local import LocalExecutor
+from sbccli.workers.base import Executor
+from sbccli.workers.local import LocalExecutor
 
 PLOTTING = "sbccli.report.plots"
 
@@ -23,7 +23,7 @@ def executors(workers: int, scheduler: str | None, say: Callable[[str], None]) -
         raise InputError("--scheduler: the address is empty", "write it as in tcp://host:8786")
     if not importlib.util.find_spec("distributed"):
         raise InputError("--scheduler needs Dask", "pip install 'sbccli[dask]'")
-    from sbccli.runner.executors.cluster import Cluster
+    from sbccli.runner.cluster.executor import Cluster
 
     with Cluster(scheduler, say) as cluster, closing(LocalExecutor(workers, PLOTTING)) as local:
         yield cluster, local

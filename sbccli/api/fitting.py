@@ -25,7 +25,6 @@ from sbccli.readings.base import Reading
 from sbccli.readings.calibration.early_stop import EarlyStopping
 from sbccli.readings.registry import MAIN
 from sbccli.report.progress import Progress
-from sbccli.runner.executors.base import Executor
 from sbccli.runner.loop import Loop
 from sbccli.runner.simulation import Job
 from sbccli.store.changes import changes
@@ -35,6 +34,7 @@ from sbccli.store.folder import check_usable, open_folder
 from sbccli.store.inputs import EXPERIMENT, INPUTS, input_hashes, is_run_from_copy, snapshot, write_inputs
 from sbccli.store.outcome import Outcome
 from sbccli.store.record import RunRecord
+from sbccli.workers.base import Executor
 
 
 def locate(source: Path | Mapping[str, Any], out: PathLike | None) -> tuple[Path | Mapping[str, Any], Path]:

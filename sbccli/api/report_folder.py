@@ -14,10 +14,10 @@ from sbccli.report.labels import EVERYTHING, View
 from sbccli.report.page import Images, PagePart, html_page, json_summary, markdown_summary, page_part
 from sbccli.report.progress import Progress
 from sbccli.report.summary import Output
-from sbccli.runner.executors.base import Executor
 from sbccli.store.database import Store, StoredRun
 from sbccli.store.inputs import INPUTS, write_inputs
 from sbccli.store.record import Basis, RunRecord
+from sbccli.workers.base import Executor
 
 # Notes in the store. Besides, a reading that adds to a run has its options under its own name, until the run changes.
 _SHOWN, _PAGE = "shown", "page"

@@ -28,13 +28,13 @@ from sbccli.readings.widening.reading import RULES, Widening, widening_output
 from sbccli.report.labels import only_arm
 from sbccli.report.progress import Progress
 from sbccli.report.summary import Output
-from sbccli.runner.executors.local import LocalExecutor
 from sbccli.stats.predictives import KINDS
 from sbccli.store.codec import decode
 from sbccli.store.database import IDENTITY, Store, StoredRun
 from sbccli.store.outcome import Outcome
 from sbccli.store.record import ArmRecord
 from sbccli.values import Values
+from sbccli.workers.local import LocalExecutor
 
 if TYPE_CHECKING:
     import pandas as pd

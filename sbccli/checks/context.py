@@ -16,11 +16,11 @@ from sbccli.experiment.file_reads import UserCode
 from sbccli.experiment.files import SourceFile, shown_path
 from sbccli.experiment.imports import importable_neighbours, imported_files
 from sbccli.experiment.spec import Experiment, PythonFunction, Scenario, StanSource
-from sbccli.runner.executors.local import LocalExecutor
 from sbccli.stan.build import Description, compile_program, describe
 from sbccli.stan.program import Program
 from sbccli.stan.toolchain import Say, Toolchain, ensure_toolchain
 from sbccli.store.fingerprints import Keys, simulator_keys
+from sbccli.workers.local import LocalExecutor
 
 
 class CheckContext(ExitStack):

@@ -10,8 +10,8 @@ from sbccli.experiment.imports import imported_files, imported_versions
 from sbccli.experiment.user_code import WatchedData
 from sbccli.fitters.base import Fit, Request, Status
 from sbccli.fitters.python_fitter import PythonFitter
-from sbccli.runner.executors.base import Executor, Lost, seconds_allowed
 from sbccli.values import Values
+from sbccli.workers.base import Executor, Lost, seconds_allowed
 
 MAX_TRIES, MAX_SLOW_TRIES, WATCHED_TRIES = 8, 3, 4
 # Libraries can take long to import, and that is no part of a fit.

@@ -22,7 +22,7 @@ from sbccli.cli.signals import handled_by
 from sbccli.cli.widen import widen
 from sbccli.errors import Exit, SbcError, explain_os_error, printable
 from sbccli.readings.registry import READINGS
-from sbccli.runner.executors.base import ONE_THREAD
+from sbccli.workers.base import ONE_THREAD
 
 EXIT_CODES = "Exit codes: 0 pass, 1 fail, 2 bad input, 3 inconclusive, 4 toolchain or internal error, 130 interrupted."
 WITH_OWN_OPTIONS: dict[str, Callable[..., None]] = {"run": run, "widen": widen}

@@ -22,7 +22,6 @@ from sbccli.plan.quantities import check_selection
 from sbccli.plan.stan_arm import plan_stan_arm
 from sbccli.posterior.mode import PosteriorMode
 from sbccli.prior.mode import PriorMode
-from sbccli.runner.executors.base import Executor
 from sbccli.runner.loop import Loop
 from sbccli.runner.repeats import check_first_datasets
 from sbccli.runner.simulation import Job
@@ -32,6 +31,7 @@ from sbccli.store.database import Store
 from sbccli.store.inputs import input_hashes, snapshot
 from sbccli.store.record import ArmRecord, RunRecord, ScenarioRecord
 from sbccli.values import variable_of
+from sbccli.workers.base import Executor
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from sbccli.fitters.base import Diagnostics
 from sbccli.posterior.base_fits import MAX_SEEDS, base_key, truth_in
 from sbccli.posterior.replicates import ReplicateSource
-from sbccli.runner.executors.base import seconds_allowed
 from sbccli.runner.loop import Loop
 from sbccli.runner.simulation import Job, Simulate, Task
 from sbccli.store.codec import decode, encode
 from sbccli.store.outcome import Outcome
 from sbccli.values import Values
+from sbccli.workers.base import seconds_allowed
 
 
 class _FitObservedData(Simulate):

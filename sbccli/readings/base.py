@@ -10,10 +10,10 @@ from sbccli.experiment.schema import ExperimentFile
 from sbccli.plan.planner import Plan
 from sbccli.report.progress import Progress
 from sbccli.report.summary import Output
-from sbccli.runner.executors.base import Executor
 from sbccli.runner.loop import Loop
 from sbccli.store.database import Store, StoredRun
 from sbccli.store.record import RunRecord
+from sbccli.workers.base import Executor
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 from sbccli.report.figures import Figure
 from sbccli.report.page import Images
 from sbccli.report.tables import Table, write_csv
-from sbccli.runner.executors.base import Executor, Lost
+from sbccli.workers.base import Executor, Lost
 
 PAGE = "report.html"
 PLOTS = "plots"

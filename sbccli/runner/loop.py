@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass, replace
 
 from sbccli.errors import InputError, Location
 from sbccli.fitters.base import Diagnostics, Status
-from sbccli.runner.executors.base import Executor, Lost
 from sbccli.runner.repeats import Repeats
 from sbccli.runner.simulation import Job, Purpose, Simulate, Task
 from sbccli.simulators.yaml_simulator import YamlSimulator
@@ -15,6 +14,7 @@ from sbccli.store.codec import decode
 from sbccli.store.database import Store
 from sbccli.store.outcome import Outcome
 from sbccli.values import same_values
+from sbccli.workers.base import Executor, Lost
 
 
 def refits_key(fits: str) -> str:

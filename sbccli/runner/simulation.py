@@ -14,7 +14,6 @@ from sbccli.experiment.imports import require_unchanged
 from sbccli.experiment.selection import JOINT_LOG_LIK
 from sbccli.fitters.base import WHOLE, Diagnostics, Fit, Fitter, Request, Status, joint_draws
 from sbccli.runner.datasets import Dataset, Source
-from sbccli.runner.executors.base import seconds_allowed
 from sbccli.runner.joint_log_lik import LogLikSource
 from sbccli.runner.seeds import small_seed
 from sbccli.stats.predictives import Predictive
@@ -22,6 +21,7 @@ from sbccli.stats.thinning import ess_margin
 from sbccli.store.codec import decode, encode
 from sbccli.store.outcome import Outcome
 from sbccli.values import Values, leaves_of_draws
+from sbccli.workers.base import seconds_allowed
 
 
 class Purpose(StrEnum):

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from sbccli.errors import ToolchainError
+from sbccli.errors import KilledError, ToolchainError
 
 KEPT_AT_EACH_END = 32_768
 LONGEST_MESSAGE = 500
@@ -23,10 +23,6 @@ _REASON = re.compile(
 
 class TimeLimitError(Exception):
     pass
-
-
-class KilledError(ToolchainError):
-    """Something outside ended the process, such as a scheduler or a lack of memory. That says nothing of the fit."""
 
 
 class Finished(NamedTuple):

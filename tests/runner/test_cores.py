@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from sbccli.runner.executors import local
+from sbccli.workers import local
 
 
 @pytest.mark.parametrize(

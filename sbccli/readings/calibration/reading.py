@@ -22,11 +22,11 @@ from sbccli.readings.calibration.tables import calibration_tables
 from sbccli.report.progress import Progress
 from sbccli.report.summary import Output, Summary
 from sbccli.report.wording import counted, simulations_text
-from sbccli.runner.executors.base import Executor
 from sbccli.runner.loop import Loop
 from sbccli.stats.power import POWER, Detectable
 from sbccli.store.database import Store, StoredRun
 from sbccli.store.record import RunRecord
+from sbccli.workers.base import Executor
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,12 @@ from sbccli.prior.datasets import PriorSource
 from sbccli.readings.calibration.assessment import Assessment, assess
 from sbccli.readings.design.rows import MIN_CONTRACTION, NAN, Decision, Design, DesignSummary, Resolution, gap_of
 from sbccli.readings.ensemble.prior_draws import PriorDrawSource, draw_from_prior
-from sbccli.runner.executors.base import Executor
 from sbccli.scoring.intervals import IntervalCollector, Intervals
 from sbccli.stats.coverage import jeffreys_interval
 from sbccli.store.database import Store
 from sbccli.store.record import RunRecord
 from sbccli.values import Array, variable_of
+from sbccli.workers.base import Executor
 
 PRIOR_DRAWS, PRIOR_NUMBERS = 10_000, 10_000_000
 # With heavier tails the variance of that many draws is off by over 2%, and so is each contraction.

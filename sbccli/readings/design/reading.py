@@ -25,10 +25,10 @@ from sbccli.report.labels import Labels, View
 from sbccli.report.summary import Output, Summary, TextTable, text_table
 from sbccli.report.tables import Table, table_of
 from sbccli.report.wording import counted, number, round_robin, share, simulations_text, with_error
-from sbccli.runner.executors.base import Executor
 from sbccli.store.database import Store, StoredRun
 from sbccli.store.record import RunRecord
 from sbccli.values import variable_of
+from sbccli.workers.base import Executor
 
 MISCALIBRATED = "Warning: these fits fail calibration, so their widths may mislead. See `sbc run`."
 

@@ -13,8 +13,8 @@ from sbccli.experiment.selection import Selection
 from sbccli.experiment.spec import FitSpec
 from sbccli.expressions.expression import Expression, batch_of_one
 from sbccli.prior.datasets import PriorSource
-from sbccli.runner.executors.base import Executor, Lost, seconds_allowed
 from sbccli.values import Array, Values, cell_columns, cell_names, is_plain
+from sbccli.workers.base import Executor, Lost, seconds_allowed
 
 
 @dataclass

@@ -18,8 +18,8 @@ from sbccli.report.labels import Labels
 from sbccli.report.summary import Output, Summary, text_table
 from sbccli.report.tables import Columns, table_of
 from sbccli.report.wording import counted, number, round_robin
-from sbccli.runner.executors.base import Executor
 from sbccli.values import variable_of
+from sbccli.workers.base import Executor
 
 FEW_DRAWS = 2000
 

@@ -20,8 +20,6 @@ from sbccli.readings.registry import reading_named
 from sbccli.report.figures import Figure
 from sbccli.report.files import write_plots
 from sbccli.report.progress import Progress
-from sbccli.runner.executors.base import Lost, seconds_allowed
-from sbccli.runner.executors.local import LocalExecutor
 from sbccli.runner.replay import Replay, Replayed
 from sbccli.scoring.results import ArmResults
 from sbccli.stan.replay_log import SCRIPT
@@ -29,6 +27,8 @@ from sbccli.store.changes import changed_versions
 from sbccli.store.database import Store
 from sbccli.store.inputs import EXPERIMENT, INPUTS, write_inputs
 from sbccli.store.record import RunRecord
+from sbccli.workers.base import Lost, seconds_allowed
+from sbccli.workers.local import LocalExecutor
 
 NOT_THE_SAME = "NOT the same as the stored fit. The machine may differ, or a Python fitter may not draw from its `rng`"
 _OURS = re.compile(r"(step[0-9]+_\w+\.(csv|json)|(data|truth)\.json|log\.txt|repeat\.sh|(trace|pairs)\.png)")

@@ -13,17 +13,17 @@ from typing import Any, Self
 from distributed import Client, KilledWorker, as_completed
 
 from sbccli.errors import InputError, SbcError, ToolchainError
-from sbccli.runner.executors.base import Lost, Result, Task
-from sbccli.runner.executors.cluster_bundle import pack, require_same
-from sbccli.runner.executors.cluster_worker import (
+from sbccli.runner.cluster.bundle import pack, require_same
+from sbccli.runner.cluster.worker import (
     BundlePlugin,
     CleanUpPlugin,
     WorkspacePlugin,
     name_and_versions,
     run_batch,
 )
-from sbccli.runner.executors.local import HEARTBEAT
 from sbccli.stan.toolchain import Say
+from sbccli.workers.base import Lost, Result, Task
+from sbccli.workers.local import HEARTBEAT
 
 SECONDS_TO_CONNECT, SECONDS_OF_SILENCE, SECONDS_TO_LEAVE = 10, 20, 2
 SECONDS_BETWEEN_LOOKS, LONGEST_LOOK = 0.01, 3

@@ -1,4 +1,4 @@
-"""A worker process: `python -m sbccli.runner.executors.local_worker DESCRIPTOR MODULE IMPORT_PATH...`.
+"""A worker process: `python -m sbccli.workers.local_worker DESCRIPTOR MODULE IMPORT_PATH...`.
 
 It leads a process group that also holds the programs it starts, so one signal ends them all.
 """
@@ -16,9 +16,8 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-from sbccli.errors import SbcError, explain_os_error
+from sbccli.errors import KilledError, SbcError, explain_os_error
 from sbccli.experiment.user_code import out_of_resources
-from sbccli.stan.process import KilledError
 
 
 def _receive(connection: Connection, inbox: "queue.SimpleQueue[bytes]", scratch: str) -> None:

@@ -24,7 +24,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from sbccli.errors import ToolchainError
-from sbccli.runner.executors.base import ONE_THREAD, Lost, Result, Task
+from sbccli.workers.base import ONE_THREAD, Lost, Result, Task
 
 HEARTBEAT = 0.1
 # Fast tasks are queued ahead so that a worker never waits for the launcher; slow ones are not, to share out the last.
@@ -56,7 +56,7 @@ class _Worker:
                     sys.executable,
                     "-P",
                     "-m",
-                    "sbccli.runner.executors.local_worker",
+                    "sbccli.workers.local_worker",
                     str(theirs.fileno()),
                     preload,
                     *path,

@@ -21,8 +21,8 @@ from distributed import Reschedule, SchedulerPlugin, WorkerPlugin, get_worker
 
 from sbccli.errors import SbcError, ToolchainError, explain_os_error
 from sbccli.experiment.file_reads import MIRROR
-from sbccli.runner.executors.cluster_bundle import Bundle, mirrored, unpack, versions_here
-from sbccli.runner.executors.local import LocalExecutor
+from sbccli.runner.cluster.bundle import Bundle, mirrored, unpack, versions_here
+from sbccli.workers.local import LocalExecutor
 
 
 def name_and_versions(libraries: list[str], dask_worker: Any) -> tuple[str, dict[str, str]]:
