@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from sbccli.stan.toolchain import cache_folder, ensure_toolchain
+from sbccli.stan.cmdstan.toolchain import cache_folder, ensure_toolchain
 
 ROOT = Path(__file__).parents[1]
 SBC = [str(Path(sys.executable).with_name("sbc"))]

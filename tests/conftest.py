@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import settings
 
-from sbccli.stan.toolchain import ensure_toolchain
+from sbccli.stan.cmdstan.toolchain import ensure_toolchain
 
 pytest.register_assert_rewrite("tests.support")
 

@@ -158,7 +158,7 @@ class Project:
     def plan(self, experiment, *settings):
         """The checks alone."""
         with as_in_a_new_process():
-            return prepare(load_experiment(self.write("experiment.yaml", experiment), settings), print)
+            return prepare(load_experiment(self.write("experiment.yaml", experiment), settings), print, {})
 
     def processes(self):
         """Those that a run in this project started and that are still alive."""

@@ -1,11 +1,13 @@
 """The steps of `sbc check`, with which the other commands start too."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from sbccli.api.arguments import Names, as_names
+from sbccli.api.engines import confirm, with_fallbacks
 from sbccli.api.from_python import GivenExperiment
 from sbccli.checks.context import CheckContext
 from sbccli.errors import Location, require_known
@@ -16,7 +18,7 @@ from sbccli.experiment.spec import DEFAULT, Experiment
 from sbccli.plan.planner import Plan, prepare
 from sbccli.readings.base import Reading
 from sbccli.readings.calibration.advice import IF_MISMATCH_IS_MEANT
-from sbccli.readings.calibration.facts import density_fact, log_lik_fact, premise_fact
+from sbccli.readings.calibration.facts import density_fact, engine_facts, log_lik_fact, premise_fact
 from sbccli.readings.registry import MAIN, READINGS, reading_named
 from sbccli.report.progress import Progress
 from sbccli.report.terminal import Screen, as_text
@@ -45,7 +47,6 @@ class CheckResult:
 
 def given_experiment(
     source: Path | Mapping[str, Any],
-    progress: Progress,
     *,
     n_sims: int | None = None,
     seed: int | None = None,
@@ -53,15 +54,15 @@ def given_experiment(
     scenarios: Names = (),
     data: Any = None,
 ) -> GivenExperiment:
-    given = GivenExperiment(source, data, progress.say)
+    given = GivenExperiment(source, data)
     given.change(set)
     shorthands = {"n_sims": n_sims, "seed": seed, "scenarios": as_names(scenarios) or None}
     given.change({key: value for key, value in shorthands.items() if value is not None})
     return given
 
 
-def checked_plan(reading: Reading, experiment: Experiment, progress: Progress) -> Plan:
-    plan = prepare(experiment, progress.say)
+def checked_plan(reading: Reading, experiment: Experiment, progress: Progress, fallbacks: Mapping[str, str]) -> Plan:
+    plan = prepare(experiment, progress.say, fallbacks)
     reading.check(plan)
     for text in plan.record.all_warnings:
         progress.warn(text)
@@ -75,21 +76,28 @@ def check_for(command: str | None, given: GivenExperiment, progress: Progress) -
         command = next((name for name, reading in known.items() if reading.suits(keys)), MAIN)
     require_known(command, known, "command", Location("--for"))
     reading = known[command]
-    experiment = given.load(reading.needs)
-    with as_in_a_new_process(), CheckContext(experiment, progress.say) as context:
+    return with_fallbacks(partial(_check, reading, given.load(reading.needs), progress))
+
+
+def _check(reading: Reading, experiment: Experiment, progress: Progress, fallbacks: Mapping[str, str]) -> CheckResult:
+    with as_in_a_new_process(), CheckContext(experiment, progress.say, fallbacks) as context:
         if not experiment.needs_fits:
             reading.without_fits(context)
             for text in context.warnings:
                 progress.warn(text)
-            return CheckResult(
-                True, f"{experiment.file.path.name} can run under `sbc {command}`.", context.warnings, []
-            )
-        record = checked_plan(reading, experiment, progress).record
+            headline = f"{experiment.file.path.name} can run under `sbc {reading.name}`."
+            return CheckResult(True, headline, context.warnings, [])
+        plan = checked_plan(reading, experiment, progress, fallbacks)
+    record = plan.record
     ok = not any(arm.mismatch_fails for _, arm in record.arms())
     headline = f"{record.experiment} can run{', but see the warning above' if record.all_warnings else ''}."
     if not ok:
         headline = f"FAIL: the densities of the model and the simulator differ. {IF_MISMATCH_IS_MEANT}"
-    return CheckResult(ok, headline, record.all_warnings, [_described(*pair) for pair in record.arms()])
+    if not ok and record.uses_stanli:
+        progress.say("Provisional FAIL: the densities differ. Confirming stanli against CmdStan")
+        record = replace(record, confirmation=confirm(plan.comparisons, progress.say))
+    engines = dict(engine_facts(record))
+    return CheckResult(ok, headline, record.all_warnings, [_described(*pair) | engines for pair in record.arms()])
 
 
 def _described(scenario: ScenarioRecord, arm: ArmRecord) -> dict[str, str]:

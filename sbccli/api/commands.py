@@ -67,10 +67,12 @@ def check(
 ) -> CheckResult:
     """Find all that can be found wrong before the first fit, for `command` or else for the likeliest one."""
     from sbccli.api.checking import check_for, given_experiment
+    from sbccli.stan.stanli.isolation import isolated
 
     require_keywords("check", changes, Changes.__annotations__)
     listener = as_progress(progress)
-    return check_for(command, given_experiment(_path_or_dict(experiment), listener, **changes), listener)
+    with isolated():
+        return check_for(command, given_experiment(_path_or_dict(experiment), **changes), listener)
 
 
 def load(folder: PathLike, *, run: int | None = None) -> StoredResult:
@@ -96,15 +98,17 @@ def execute(
     """Any reading that takes an experiment."""
     require_keywords(command, changes, Options.__annotations__)
     source, listener = _path_or_dict(experiment), as_progress(progress)
-    with executors(worker_count(workers), scheduler, listener.say) as (executor, plotter):
+    with executors(worker_count(workers), scheduler, listener.say) as (executor, local):
         from sbccli.api.checking import given_experiment
         from sbccli.api.fitting import Steps, locate
+        from sbccli.stan.stanli.isolation import isolated
 
         reading = reading_named(command, **own_options)
         reading.before_start()
         source, folder = locate(source, out)
-        steps = Steps(reading, folder, executor, plotter if plots else None, listener, fresh)
-        return steps.answer(given_experiment(source, listener, **changes))
+        steps = Steps(reading, folder, executor, local if plots else None, listener, fresh)
+        with isolated(local):
+            return steps.answer(given_experiment(source, **changes))
 
 
 def _path_or_dict(experiment: ExperimentLike) -> Path | Mapping[str, Any]:

@@ -13,7 +13,7 @@ PLOTTING = "sbccli.report.plots"
 
 @contextmanager
 def executors(workers: int, scheduler: str | None, say: Callable[[str], None]) -> Iterator[tuple[Executor, Executor]]:
-    """One for the fits, and one for the plots."""
+    """One for the fits, and one on this machine for the checks and the plots."""
     if scheduler is None:
         # Its workers load their libraries while this process loads its own and checks the experiment.
         with LocalExecutor(workers) as local:

@@ -4,11 +4,13 @@ import os
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from sbccli.api.arguments import UNNAMED, PathLike
 from sbccli.api.checking import checked_plan
+from sbccli.api.engines import LongRunWatch, RunConfirmation, recall_fallbacks, with_fallbacks
 from sbccli.api.from_python import GivenExperiment
 from sbccli.api.report_folder import ReportFolder, basis_of_run
 from sbccli.api.results import Result
@@ -58,10 +60,10 @@ class Steps:
     def answer(self, given: GivenExperiment) -> Result:
         check_usable(self.folder)
         experiment = given.load(self.reading.needs)
-        return self._from_fits(experiment) if experiment.needs_fits else self._without_fits(experiment)
+        return with_fallbacks(partial(self._from_fits if experiment.needs_fits else self._without_fits, experiment))
 
-    def _without_fits(self, experiment: Experiment) -> Result:
-        with as_in_a_new_process(), CheckContext(experiment, self.progress.say) as context:
+    def _without_fits(self, experiment: Experiment, fallbacks: Mapping[str, str]) -> Result:
+        with as_in_a_new_process(), CheckContext(experiment, self.progress.say, fallbacks) as context:
             finish = self.reading.without_fits(context)
             if any(file.path.suffix == ".py" for file in experiment.files):
                 context.keep(imported_files())
@@ -73,17 +75,19 @@ class Steps:
             report.publish(self.reading, output)
         return Result(self.folder, self.reading.name, lambda: output)
 
-    def _from_fits(self, experiment: Experiment) -> StoredResult:
+    def _from_fits(self, experiment: Experiment, fallbacks: Mapping[str, str]) -> StoredResult:
         with as_in_a_new_process():
-            plan = checked_plan(self.reading, experiment, self.progress)
+            plan = checked_plan(self.reading, experiment, self.progress, fallbacks)
             plan = replace(plan, record=self.reading.before_fits(plan, self.executor))
         if self.fresh and self.reading.name != MAIN:
             self._refuse_to_delete_a_run()
         with open_folder(self.folder, fresh=self.fresh) as store:
             report = ReportFolder(self.folder, store, self.plotter, self.progress)
+            recall_fallbacks(plan.record, store)
             plan, run = self._begin(plan, report)
-            run, loop = self._fit(plan, run, report)
-            output = self.reading.after_fits(run, loop, self.progress)
+            confirmation = RunConfirmation(plan, store, self.progress.say, run.number)
+            run, loop = self._fit(plan, run, report, confirmation)
+            run, output = self.reading.after_fits(run, loop, self.progress, confirmation)
             report.publish(self.reading, output, run)
             return StoredResult(self.folder, store, run, output)
 
@@ -122,21 +126,32 @@ class Steps:
             f"Run {last.number} is kept: sbc report {shlex.quote(shown_path(self.folder))} --run {last.number}"
         )
 
-    def _fit(self, plan: Plan, run: StoredRun, report: ReportFolder) -> tuple[StoredRun, Loop]:
+    def _fit(
+        self, plan: Plan, run: StoredRun, report: ReportFolder, confirmation: RunConfirmation
+    ) -> tuple[StoredRun, Loop]:
         """Gives the run as it ends."""
-        store, record, progress = report.store, run.record, self.progress
+        store, record, progress = report.store, confirmation.recalled(run.record), self.progress
         stopping = EarlyStopping(store, record) if record.fail_fast else None
 
+        watch = LongRunWatch(record.n_sims * len(plan.jobs), is_on=confirmation.is_due(record))
+
         def finished(job: Job, sim: int, outcome: Outcome) -> None:
+            watch.finished += 1
             progress.advance(sim, None if outcome.posterior else outcome.diagnostics.message)
             if stopping:
                 stopping.add(job.fingerprint, sim)
 
-        loop = plan.loop(
-            store, self.executor, lambda: progress.is_interrupted or bool(stopping and stopping.should_stop())
-        )
+        def should_stop() -> bool:
+            return progress.is_interrupted or bool(stopping and stopping.should_stop()) or watch.should_stop()
+
+        loop = plan.loop(store, self.executor, should_stop)
         with progress.fitting():
             loop.run(progress.start, finished)
+        watch.is_on = False
+        if watch.is_long and not progress.is_interrupted:
+            record = confirmation(record, "This run may take over five minutes", {})
+            with progress.fitting():
+                loop.run(progress.start, finished)
         if stopping:
             record = replace(record, early_stop=stopping.stop)
         if (inputs := with_files_read(plan, store)) != plan.inputs:

@@ -22,14 +22,13 @@ from sbccli.experiment.overrides import data_sources
 from sbccli.experiment.spec import Experiment
 from sbccli.expressions.syntax import NAME
 from sbccli.simulators.python_simulator import SIGNATURES
-from sbccli.stan.toolchain import Say
 
 # A longer array goes to a JSON file, which is read and written many times faster than YAML.
 MAX_INLINE_CHARACTERS = 10_000
 
 
 class GivenExperiment:
-    def __init__(self, experiment: Path | Mapping[str, Any], data: Any, say: Say) -> None:
+    def __init__(self, experiment: Path | Mapping[str, Any], data: Any) -> None:
         self.settings: list[str] = []
         self.in_memory: list[SourceFile] = []
         self.booleans: list[tuple[str, ...]] = []
@@ -42,7 +41,7 @@ class GivenExperiment:
                 file = read_file(Path(data), Location("data"))
             else:
                 file = self._json_file(self._data_mapping(data))
-            self.written, data = posterior_experiment(experiment, file, say), None
+            self.written, data = posterior_experiment(experiment, file), None
         else:
             self.written = experiment
         if data is not None:

@@ -11,22 +11,22 @@ from sbccli.experiment.examples import example_files
 from sbccli.experiment.files import SourceFile, read_file
 from sbccli.experiment.spec import StanSource
 from sbccli.readings.registry import MAIN, READINGS, reading_named
-from sbccli.stan.build import describe
+from sbccli.stan.description import Description, describe
+from sbccli.stan.stanli.isolation import isolated
 from sbccli.stan.template import Template
-from sbccli.stan.toolchain import Say, ensure_toolchain
 
 
-def write_template(model: Path, data: Path | None, path: Path, say: Say) -> bool:
+def write_template(model: Path, data: Path | None, path: Path) -> bool:
     """Returns whether the user has something to fill in."""
     file = read_file(data, Location("--data")) if data else None
-    text = _template(model, file, _seen_from(path.parent, data) if data else None, path.parent, say).text()
+    text = _template(model, file, _seen_from(path.parent, data) if data else None, path.parent).text()
     _write_new({path: text.encode()})
     return f": {TO_FILL_IN}" in text
 
 
-def posterior_experiment(model: Path, data: SourceFile, say: Say) -> SourceFile:
+def posterior_experiment(model: Path, data: SourceFile) -> SourceFile:
     """What `sbc init` would write for a model and its data, if nothing is left to fill in."""
-    text = _template(model, data, str(data.path), Path(), say).text()
+    text = _template(model, data, str(data.path), Path()).text()
     if f": {TO_FILL_IN}" in text:
         raise InputError(
             f"{model} cannot run on its own: it needs all its data, and a replicate such as `y_rep` for each outcome",
@@ -43,13 +43,18 @@ def copy_example(name: str, folder: Path) -> tuple[str, Path]:
     return command, folder / next(iter(files))
 
 
-def _template(model: Path, data_file: SourceFile | None, data_path: str | None, folder: Path, say: Say) -> Template:
+def describe_file(model: Path) -> Description:
     file = read_file(model, Location("model"))
+    with isolated():
+        return describe(StanSource(file, (file.path.parent,), Location("model")))
+
+
+def _template(model: Path, data_file: SourceFile | None, data_path: str | None, folder: Path) -> Template:
     data = Data.of_file(data_file, Location("--data")) if data_file else Data()
-    described = describe(StanSource(file, (file.path.parent,), Location("model")), ensure_toolchain(say))
+    described = describe_file(model)
     data.read_as_declared(described.interface.dimensions)
-    template = Template(described.formatted, _seen_from(folder, model), data_path, data)
-    data.require_numbers(template.of_block("data"))
+    template = Template(described, _seen_from(folder, model), data_path, data)
+    data.require_numbers(described.interface.inputs)
     return template
 
 

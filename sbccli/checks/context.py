@@ -2,31 +2,38 @@
 
 import itertools
 import platform
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import scipy
 
 from sbccli import __version__
-from sbccli.errors import Location
+from sbccli.errors import Location, ToolchainError
 from sbccli.experiment.file_reads import UserCode
 from sbccli.experiment.files import SourceFile, shown_path
 from sbccli.experiment.imports import importable_neighbours, imported_files
-from sbccli.experiment.spec import Experiment, PythonFunction, Scenario, StanSource
-from sbccli.stan.build import Description, compile_program, describe
+from sbccli.experiment.spec import CMDSTAN, STANLI, Arm, Experiment, FitSpec, PythonFunction, Scenario, StanSource
+from sbccli.stan.cmdstan.engine import on_cmdstan
+from sbccli.stan.cmdstan.toolchain import Say, ensure_toolchain
+from sbccli.stan.confirmation import Comparable
+from sbccli.stan.description import Description, describe
 from sbccli.stan.program import Program
-from sbccli.stan.toolchain import Say, Toolchain, ensure_toolchain
+from sbccli.stan.stanli.engine import on_stanli
+from sbccli.stan.stanli.isolation import isolated
+from sbccli.stan.stanli.limits import why_not_stanli
 from sbccli.store.fingerprints import Keys, simulator_keys
+from sbccli.store.record import EngineRecord
 from sbccli.workers.local import LocalExecutor
 
 
 class CheckContext(ExitStack):
-    def __init__(self, experiment: Experiment, say: Say) -> None:
+    def __init__(self, experiment: Experiment, say: Say, fallbacks: Mapping[str, str]) -> None:
+        """`fallbacks` says, by their digests, why some programs have turned out to need CmdStan."""
         super().__init__()
-        self.experiment, self.say = experiment, say
+        self.enter_context(isolated())
+        self.experiment, self.say, self.fallbacks = experiment, say, fallbacks
         self.files: list[SourceFile] = list(experiment.files)
         self.versions = {
             "sbc": __version__,
@@ -36,27 +43,47 @@ class CheckContext(ExitStack):
         }
         self.warnings: list[str] = []
         self._descriptions: dict[tuple[SourceFile, tuple[Path, ...]], Description] = {}
-        self._programs: dict[tuple[SourceFile, tuple[Path, ...]], Program] = {}
+        self.engines: list[EngineRecord] = []
+        self.comparisons: list[Comparable] = []
+        self._programs: dict[tuple[SourceFile, tuple[Path, ...], str], Program] = {}
         self._workers: dict[Path, LocalExecutor] = {}
-
-    @cached_property
-    def _toolchain(self) -> Toolchain:
-        toolchain = ensure_toolchain(self.say)
-        self.versions["cmdstan"] = toolchain.version
-        return toolchain
 
     def describe(self, source: StanSource) -> Description:
         key = source.file, source.include_paths
         if key not in self._descriptions:
-            self._descriptions[key] = describe(source, self._toolchain)
+            self._descriptions[key] = describe(source)
             self.files += self._descriptions[key].includes
         return self._descriptions[key]
 
-    def compile(self, source: StanSource) -> Program:
-        key = source.file, source.include_paths
+    def load(self, source: StanSource, engine: str, fit: FitSpec | None = None) -> Program:
+        """On the engine that is asked for, or else on CmdStan. `fit` says how it is fitted, if it is."""
+        described, reason = self.describe(source), ""
+        if engine == STANLI:
+            reason = why_not_stanli(described, fit) or self.fallbacks.get(described.digest, "")
+        engine = CMDSTAN if reason else engine
+        key = source.file, source.include_paths, engine
         if key not in self._programs:
-            self._programs[key] = compile_program(self.describe(source), self._toolchain, self.say)
+            program = on_stanli(described) if engine == STANLI else self._on_cmdstan(described, reason)
+            self._programs[key], self.versions[engine] = program, program.engine.version
+        if (record := EngineRecord(described.name, described.digest, engine, reason)) not in self.engines:
+            self.engines.append(record)
         return self._programs[key]
+
+    def load_for(self, arm: Arm, source: StanSource | None) -> Program:
+        assert source
+        return self.load(source, arm.fit.engine, arm.fit)
+
+    def _on_cmdstan(self, described: Description, reason: str) -> Program:
+        def say(message: str) -> None:
+            # Only a wait needs explaining here. The report always has the reason.
+            self.say(f"{message} ({reason})" if reason else message)
+
+        try:
+            return on_cmdstan(described, ensure_toolchain(say), say)
+        except ToolchainError as error:
+            if not reason:
+                raise
+            raise ToolchainError(f"{described.name} needs CmdStan, since {reason}; but {error}") from None
 
     def read_data_as_declared(self, scenario: Scenario) -> None:
         if any(data.from_files for data in scenario.every_data):
@@ -75,7 +102,7 @@ class CheckContext(ExitStack):
         return self.keep(imported_files() if scenario.simulator.python or pooling else [])
 
     def simulator_keys(self, scenario: Scenario) -> Keys:
-        program = self.describe(scenario.simulator.stan) if scenario.simulator.stan else None
+        program = self.load(scenario.simulator.stan, scenario.engine) if scenario.simulator.stan else None
         return simulator_keys(self.experiment, scenario, self.versions, self.modules(scenario), program)
 
     def user_code(self, scripts: Sequence[SourceFile], fingerprinted: Sequence[SourceFile]) -> UserCode:

@@ -23,7 +23,7 @@ from sbccli.experiment.spec import Experiment
 from sbccli.runner.datasets import Dataset
 from sbccli.runner.seeds import stream
 from sbccli.simulators.base import Density, FitView, NoDensityError
-from sbccli.stan.program import StanError
+from sbccli.stan.failures import StanError
 from sbccli.values import Values, is_plain
 
 # A change in the log density of this size is proof on its own.

@@ -9,7 +9,8 @@ import numpy as np
 from sbccli.checks.model import ModelEvaluator, SlowEvaluationError
 from sbccli.runner.datasets import Dataset
 from sbccli.simulators.base import Density
-from sbccli.stan.program import Interface, StanError
+from sbccli.stan.description import Interface
+from sbccli.stan.failures import StanError
 from sbccli.values import Values
 
 RELATIVE_TOLERANCE = 1e-8

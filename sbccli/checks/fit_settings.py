@@ -1,11 +1,10 @@
-"""Settings of the fit that only the compiled model can judge."""
+"""Settings of the fit that only the model with its data can judge."""
 
 from sbccli.checks.model import ModelEvaluator
 from sbccli.errors import Location, listing, suggest
 from sbccli.experiment.spec import FitSpec
-from sbccli.fitters.chains import run_chain
 from sbccli.runner.datasets import Dataset
-from sbccli.stan.program import StanError
+from sbccli.stan.failures import StanError
 
 
 def check_fit_settings(fit: FitSpec, evaluator: ModelEvaluator, dataset: Dataset, where: Location) -> None:
@@ -25,7 +24,7 @@ def check_fit_settings(fit: FitSpec, evaluator: ModelEvaluator, dataset: Dataset
     options = {key: fit.options[key] for key in ("metric", "inv_metric") if key in fit.options}
     try:
         with evaluator.session(dataset) as session:
-            run_chain(session, 1, inits or 2, options | {"iter_warmup": 0, "iter_sampling": 1, "adapt_engaged": False})
+            session.sample(options | {"iter_warmup": 0, "iter_sampling": 1, "adapt_engaged": False}, {1: inits or 2})
     except StanError as error:
         for key, signs in (("inv_metric", ["metric"]), ("inits", ["stage=parameter initialization", "_free"])):
             if any(sign in str(error) for sign in signs):

@@ -23,6 +23,7 @@ from sbccli.runner.datasets import Dataset
 from sbccli.runner.loop import Loop
 from sbccli.runner.simulation import Job, fit_seed
 from sbccli.simulators.base import FitView
+from sbccli.stan.confirmation import Comparable
 from sbccli.stan.program import Program
 from sbccli.store.fingerprints import Keys
 from sbccli.store.record import ArmRecord
@@ -106,6 +107,10 @@ class Mode(ABC):
 
     @abstractmethod
     def no_truth(self, program: Program, simulated: Values, parameter: str) -> InputError: ...
+
+    @abstractmethod
+    def comparisons(self) -> list[Comparable]:
+        """The Stan programs that make its datasets, with some of what they are given."""
 
     def view_of(
         self, program: Program, dataset: Dataset, output: Values | None, unscored: Collection[str] = ()

@@ -13,8 +13,8 @@ from sbccli.errors import InputError, listing, suggest
 from sbccli.experiment.data import Data
 from sbccli.experiment.spec import Experiment, PythonFunction
 from sbccli.runner.datasets import Dataset
-from sbccli.stan.process import TimeLimitError
-from sbccli.stan.program import Program, Session, StanError
+from sbccli.stan.failures import StanError, TimeLimitError
+from sbccli.stan.program import Program, Session
 from sbccli.stats.predictives import Predictive, Rank
 from sbccli.values import Array, Value, Values, cell_names, cells_of, describe_shape, is_plain, leaves, same_value
 
@@ -22,7 +22,6 @@ DATASETS_TO_START = 3
 DATASETS_TO_MOVE = 30
 MIN_SECONDS, MAX_SECONDS = 2.0, 60.0
 _SHAPE_MISMATCH = re.compile(r"variable name=([^;]+);.*dims declared=\(([0-9,]*)\); dims found=\(([0-9,]*)\)")
-_DATA_FAULT = re.compile(r"stage=data initialization|sbc_model_namespace::sbc_model: |rror in JSON parsing")
 
 
 class SlowEvaluationError(StanError):
@@ -60,7 +59,7 @@ def example_output(
             except StanError as error:
                 if error.crashed:
                     raise
-                if fault := data_error(str(error), evaluator, dataset, origin):
+                if fault := data_error(error, evaluator, dataset, origin):
                     faults.append(fault)
                     break
                 if mismatch := shape_mismatch(str(error)):
@@ -84,11 +83,11 @@ def shape_mismatch(message: str) -> tuple[str, tuple[int, ...], tuple[int, ...]]
     return mismatch[1], declared, found
 
 
-def data_error(message: str, evaluator: ModelEvaluator, dataset: Dataset, origin: str | None) -> InputError | None:
+def data_error(error: StanError, evaluator: ModelEvaluator, dataset: Dataset, origin: str | None) -> InputError | None:
     """`origin` names what made the dataset; it is None for the observed data."""
-    if not _DATA_FAULT.search(message):
+    if not error.in_data:
         return None
-    where, model = evaluator.program.source.where, evaluator.program.name
+    where, model, message = evaluator.program.source.where, evaluator.program.name, str(error)
     # Stan takes a missing vector for one without dimensions.
     missing = re.search(r"variable name=(\w+)", message)
     if missing and missing[1] not in evaluator.data.values | dataset.values:
@@ -107,7 +106,7 @@ def data_error(message: str, evaluator: ModelEvaluator, dataset: Dataset, origin
             if name in dataset.values and not found
             else "",
         )
-    return where.error(f"{model} refuses the data: {message.replace('sbc_model_namespace::sbc_model: ', '')}")
+    return where.error(f"{model} refuses the data: {message}")
 
 
 def _shape_error(program: Program, name: str, reported: tuple[int, ...], true: tuple[int, ...]) -> InputError:

@@ -15,7 +15,8 @@ from sbccli.errors import listing, suggest
 from sbccli.experiment.spec import Arm, Scenario
 from sbccli.runner.datasets import Dataset
 from sbccli.simulators.base import ALL_CELLS, NoDensityError
-from sbccli.stan.program import Session, StanError
+from sbccli.stan.failures import StanError
+from sbccli.stan.program import Session
 from sbccli.values import Array, Values, cells_of, is_plain
 
 NUDGE = 1e-3
@@ -79,7 +80,7 @@ class CellSensitivity:
 
     def _nudged(self, name: str, cells: Array, direction: int) -> Array:
         value = self.values[name]
-        is_integer = self.evaluator.program.interface.inputs[name]["type"] == "int"
+        is_integer = self.evaluator.program.interface.inputs[name].type == "int"
         step = 1 if is_integer else NUDGE * np.where(value == 0, 1, np.abs(value))
         return np.where(cells, value + direction * step, value)
 

@@ -1,6 +1,7 @@
 """`sbc init`, `sbc setup` and `sbc schema`."""
 
 import shlex
+import shutil
 from pathlib import Path
 from typing import Annotated
 
@@ -29,7 +30,7 @@ def init(
         raise InputError("give a model, with or without --data, or else --example")
     if model:
         path = out or Path(f"{model.stem}.yaml")
-        first = "Fill in each TODO there, then" if write_template(model, data, path, as_progress(True).say) else "Next,"
+        first = "Fill in each TODO there, then" if write_template(model, data, path) else "Next,"
         quoted = shlex.quote(str(path))
         screen().print(f"Wrote {path}. {first} run:\n  sbc check {quoted}\n  sbc run {quoted}")
     elif example:
@@ -40,11 +41,25 @@ def init(
         screen().print("\n".join(f"  {name}" for name in examples()))
 
 
-def setup() -> None:
-    """Show the Stan toolchain in use, installing one first if there is none."""
-    from sbccli.stan.toolchain import cache_folder, ensure_toolchain
+def setup(
+    model: Annotated[
+        Path | None,
+        typer.Option(
+            "--compile", metavar="MODEL.stan", help="Also build this program, and put the executable beside it."
+        ),
+    ] = None,
+) -> None:
+    """Show the CmdStan in use, installing one first if there is none."""
+    from sbccli.api.templates import describe_file
+    from sbccli.stan.cmdstan.build import executable_for
+    from sbccli.stan.cmdstan.toolchain import cache_folder, ensure_toolchain
 
-    toolchain = ensure_toolchain(as_progress(True).say)
+    if model and model.suffix != ".stan":
+        raise InputError(f"--compile: {model} is not a .stan file")
+    described, say = describe_file(model) if model else None, as_progress(True).say
+    toolchain = ensure_toolchain(say)
+    if model and described:
+        shutil.copy(executable_for(described, toolchain, say), model.with_suffix(""))
     compiler = toolchain.build_environment().get("CXX", "the system's")
     rows = [("CmdStan", f"{toolchain.version}, from {toolchain.origin}"), ("Path", str(toolchain.path))]
     screen().columns([*rows, ("Compiler", compiler), ("Cache", str(cache_folder()))])

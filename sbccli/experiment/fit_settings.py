@@ -1,6 +1,7 @@
 """From the `fit` section to checked settings."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -24,9 +25,13 @@ At = Callable[..., Location]
 
 
 def fit_spec(section: FitSection, references: References, mode: str) -> FitSpec:
+    return replace(_fit_spec(section, references, mode), engine=section.engine)
+
+
+def _fit_spec(section: FitSection, references: References, mode: str) -> FitSpec:
     at = partial(references.document.at, "fit")
     if section.python:
-        if foreign := section.model_fields_set - {"python", "draws", "timeout"}:
+        if foreign := section.model_fields_set - {"python", "engine", "draws", "timeout"}:
             raise at(min(foreign)).error(
                 "a Python fitter has no such option", "remove it, or pass it to the fitter in `data`"
             )

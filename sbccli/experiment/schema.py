@@ -87,6 +87,9 @@ class PoolSection(Section):
 class FitBasics(Section):
     method: Literal["nuts", "meanfield", "fullrank", "pathfinder", "laplace"] = "nuts"
     python: str | None = Field(default=None, description="file.py:function, called as function(rng, data) to fit")
+    engine: Annotated[Literal["stanli", "cmdstan"], BeforeValidator(_in_lower_case)] = Field(
+        default="stanli", description="What runs Stan. CmdStan takes over where stanli cannot"
+    )
     draws: Integer = Field(default=100, ge=2, le=100_000, description="How many draws each truth is ranked against")
     timeout: float = Field(default=3600, gt=0, description="Seconds for one fit")
 

@@ -16,6 +16,7 @@ from sbccli.values import Values
 DEFAULT = "default"
 PYTHON = "python"
 POSTERIOR = "posterior"
+STANLI, CMDSTAN = "stanli", "cmdstan"
 FROM_PATHFINDER: Final = "pathfinder"
 Inits: TypeAlias = float | Values | Literal["pathfinder"]
 
@@ -98,6 +99,7 @@ class FitSpec:
     options: dict[str, Any] = field(default_factory=dict)
     """Only those that the user gave, under cmdstanpy's names."""
     python: PythonFunction | None = None
+    engine: str = STANLI
 
 
 @dataclass(frozen=True)
@@ -140,6 +142,11 @@ class Scenario:
         arms = [arm for arm in self.arms if self.simulator.replicate or not arm.fit.python]
         of_arms = [source for arm in arms for source in (arm.model, arm.refit_model)]
         return [source for source in (self.simulator.stan, *of_arms) if source]
+
+    @property
+    def engine(self) -> str:
+        """That of a Stan simulator, whose datasets all the arms share."""
+        return CMDSTAN if {arm.fit.engine for arm in self.arms} == {CMDSTAN} else STANLI
 
     @property
     def timeout(self) -> float:

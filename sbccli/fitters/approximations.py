@@ -1,4 +1,4 @@
-"""ADVI, Pathfinder and Laplace, each run with the arguments that cmdstanpy would give the executable.
+"""ADVI, Pathfinder and Laplace, which only CmdStan has.
 
 A fit that did not converge is ranked all the same, and flagged: dropping it would flatter the method.
 """
@@ -6,35 +6,41 @@ A fit that did not converge is ranked all the same, and flagged: dropping it wou
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from cmdstanpy.cmdstan_args import LaplaceArgs, OptimizeArgs, PathfinderArgs, VariationalArgs
 
 from sbccli.experiment.fit_settings import PATHFINDER_DRAWS, PATHFINDER_PATHS
 from sbccli.experiment.spec import FitSpec
 from sbccli.fitters.base import Diagnostics, Status
-from sbccli.stan.output import Output, first_draw
-from sbccli.stan.program import Session, StanError
+from sbccli.stan.cmdstan.session import CmdStanSession
+from sbccli.stan.draws import Draws
+from sbccli.stan.failures import StanError
+from sbccli.stan.program import Session, Start
 from sbccli.values import Values
 
-LBFGS_OPTIONS = ("init_alpha", "tol_obj", "tol_rel_obj", "tol_grad", "tol_rel_grad", "tol_param", "history_size")
 STAN_LBFGS_ITERATIONS = 1000
 # Far from the ids of chains, so that they share no random stream with the search for their starts.
 FIRST_PATH_OF_INITS = 1_000_001
 CANDIDATE_INITS = 100
-# So seldom that Pathfinder prints only how each path ended.
-PATHFINDER_REFRESH = 10**9
 # Common at a kink of the density. Stan calls it an error, but writes the best point that it has found.
 LINE_SEARCH_FAILED = "Line search failed"
 
-Result = tuple[Output, Diagnostics]
+Result = tuple[Draws, Diagnostics]
 """Exactly the draws to rank."""
 
 
-def _arguments(options: Mapping[str, Any], *names: str) -> list[str]:
-    given = {name: options[name] for name in names if name in options}
-    return [f"{name}={int(value) if isinstance(value, bool) else value!r}" for name, value in given.items()]
+def approximate(session: Session, spec: FitSpec, inits: Start) -> Result:
+    assert isinstance(session, CmdStanSession)
+    return {"meanfield": advi, "fullrank": advi, "pathfinder": pathfinder, "laplace": laplace}[spec.method](
+        session, spec, inits
+    )
+
+
+def _for_stan(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in options.items() if key != "require_converged"}
 
 
 def _convergence(problem: str, options: Mapping[str, Any]) -> Diagnostics:
@@ -43,36 +49,31 @@ def _convergence(problem: str, options: Mapping[str, Any]) -> Diagnostics:
     return Diagnostics(Status.SHORT if problem else Status.OK, problem, converged=not problem)
 
 
-def advi(session: Session, spec: FitSpec, inits: float | Values) -> Result:
+def advi(session: CmdStanSession, spec: FitSpec, inits: Start) -> Result:
     options = spec.options
-    method = ["method=variational", f"algorithm={spec.method}"]
-    method += _arguments(options, "iter", "grad_samples", "elbo_samples", "eta")
-    method += ["adapt", f"engaged={int(options.get('adapt_engaged', True))}"]
-    method += [f"iter={options['adapt_iter']}"] if "adapt_iter" in options else []
-    method += [*_arguments(options, "tol_rel_obj", "eval_elbo"), f"output_samples={spec.draws}"]
-    output, console = session.run(method, rows=spec.draws + 1, init=inits)
+    method = VariationalArgs(algorithm=spec.method, output_samples=spec.draws, **_for_stan(options))
+    draws, console = session.run(session.commands.of(method, inits), spec.draws + 1)
     problem = ""
     if "The algorithm may not have converged" in console:
         problem = "ADVI reached its last iteration before it converged"
     elif "The ELBO at a previous iteration is larger" in console:
         problem = "ADVI stopped at an ELBO well below its best"
     # The first row is the mean, not a draw.
-    return Output(output.header, output.rows[1:]), _convergence(problem, options)
+    return draws.rows(slice(1, None)), _convergence(problem, options)
 
 
-def laplace(session: Session, spec: FitSpec, inits: float | Values) -> Result:
-    search, jacobian = spec.options.get("opt_args", {}), f"jacobian={int(spec.options.get('jacobian', True))}"
-    method = ["method=optimize", f"algorithm={search.get('algorithm', 'lbfgs')}"]
-    method += [*_arguments(search, *LBFGS_OPTIONS, "iter"), jacobian]
-    _, console = session.run(method, rows=1, init=inits, despite=LINE_SEARCH_FAILED)
+def laplace(session: CmdStanSession, spec: FitSpec, inits: Start) -> Result:
+    search, jacobian = spec.options.get("opt_args", {}), spec.options.get("jacobian", True)
+    optimiser = OptimizeArgs(**{"algorithm": "lbfgs", "jacobian": jacobian} | _for_stan(search))
+    _, console = session.run(session.commands.of(optimiser, inits), 1, despite=LINE_SEARCH_FAILED)
     problem = ""
     if LINE_SEARCH_FAILED in console:
         problem = "the search for the mode ended in a failed line search"
     elif "Maximum number of iterations hit" in console or _last_newton_step(console) > 1e-8:
         problem = "the search for the mode reached its last iteration"
     diagnostics = _convergence(problem, search)
-    method = ["method=laplace", f"mode={session.keep_output('mode.csv')}", f"draws={spec.draws}", jacobian]
-    return session.run([*method, "calculate_lp=0"], rows=spec.draws)[0], diagnostics
+    method = LaplaceArgs(session.keep_output("mode.csv"), spec.draws, jacobian)
+    return session.run(session.commands.of(method), spec.draws)[0], diagnostics
 
 
 def _last_newton_step(console: str) -> float:
@@ -80,37 +81,37 @@ def _last_newton_step(console: str) -> float:
     return abs(float([0, *re.findall(r"Improved by (\S+)\.\s", console)][-1]))
 
 
-def pathfinder(session: Session, spec: FitSpec, inits: float | Values, first_path: int = 1) -> Result:
+def pathfinder(session: CmdStanSession, spec: FitSpec, inits: Start, first_path: int = 1) -> Result:
     options, kept = spec.options, spec.draws
     paths = options.get("num_paths", PATHFINDER_PATHS)
     each = options.get("num_single_draws", kept if paths == 1 else max(PATHFINDER_DRAWS, kept))
     is_resampled = paths > 1 and options.get("psis_resample", True) and options.get("calculate_lp", True)
-    method = ["method=pathfinder", f"num_paths={paths}", f"num_draws={each}", f"num_psis_draws={kept}"]
-    method += _arguments(options, *LBFGS_OPTIONS, "max_lbfgs_iters", "num_elbo_draws", "psis_resample", "calculate_lp")
+    others = {key: value for key, value in options.items() if key not in ("num_paths", "num_single_draws")}
+    method = PathfinderArgs(num_paths=paths, num_draws=each, num_psis_draws=kept, **others)
     # Without resampling, each path that succeeds writes all its draws.
     rows = kept if is_resampled else range(each, paths * each + 1, each)
-    output, console = session.run(method, rows=rows, chain=first_path, init=inits, refresh=PATHFINDER_REFRESH)
-    if len(output.rows) < kept:
-        raise StanError(f"the paths that succeeded gave {len(output.rows)} draws, and {kept} are needed")
-    if len(output.rows) > kept:
+    output, console = session.run(session.commands.of(method, inits, first_path), rows)
+    if len(output) < kept:
+        raise StanError(f"the paths that succeeded gave {len(output)} draws, and {kept} are needed")
+    if len(output) > kept:
         # Rows come path by path.
-        chosen = np.sort(np.random.default_rng(session.seed).choice(len(output.rows), kept, replace=False))
-        output = Output(output.header, [output.rows[row] for row in chosen])
+        chosen = np.sort(np.random.default_rng(session.seed).choice(len(output), kept, replace=False))
+        output = output.rows(chosen)
     return output, _pathfinder_diagnostics(output, console, options.get("max_lbfgs_iters", STAN_LBFGS_ITERATIONS))
 
 
-def _pathfinder_diagnostics(output: Output, console: str, most_iterations: int) -> Diagnostics:
+def _pathfinder_diagnostics(output: Draws, console: str, most_iterations: int) -> Diagnostics:
     ended_badly = rf"Notes\s+{most_iterations}\s|Stan will still attempt pathfinder|Pathfinder iteration: [0-9]+ failed"
     unconverged = len(re.findall(ended_badly, console))
     # Stan prints the Pareto k only when it is above 0.7.
     pareto_k = float([math.nan, *re.findall(r"Pareto k value \((\S+)\)", console)][-1])
     # Resampling is with replacement, and a repeated draw repeats its row.
-    repeats = np.array(list(Counter(output.rows).values()))
-    ess = float(len(output.rows) ** 2 / (repeats**2).sum())
-    is_repetitive = ess < len(output.rows) / 2
+    repeats = np.array(list(Counter(row.tobytes() for row in output.table).values()))
+    ess = float(len(output) ** 2 / (repeats**2).sum())
+    is_repetitive = ess < len(output) / 2
     problems = [f"{unconverged} path(s) did not converge"] if unconverged else []
     if is_repetitive:
-        problems.append(f"only {len(repeats)} of the {len(output.rows)} draws are distinct")
+        problems.append(f"only {len(repeats)} of the {len(output)} draws are distinct")
     if not math.isnan(pareto_k):
         problems.append(f"Pareto k is {pareto_k:g}")
     return Diagnostics(
@@ -126,21 +127,13 @@ def _pathfinder_diagnostics(output: Output, console: str, most_iterations: int) 
 
 def pathfinder_inits(session: Session, count: int) -> list[Values]:
     """A start for each chain, different where Pathfinder has that many distinct draws."""
+    assert isinstance(session, CmdStanSession)
     try:
         output, _ = pathfinder(
             session, FitSpec("pathfinder", draws=max(CANDIDATE_INITS, count)), 2, FIRST_PATH_OF_INITS
         )
     except StanError as error:
         raise StanError(f"Pathfinder found no initial values: {error}", crashed=error.crashed) from None
-    shuffled = (output.rows[row] for row in np.random.default_rng(session.seed).permutation(len(output.rows)))
-    distinct, names = Output(output.header, list(dict.fromkeys(shuffled))), session.program.interface.parameters
-    draws = distinct.shaped(distinct.numbers(distinct.width_for(names)), names)
-    return [{name: first_draw(value[chain % len(value) :]) for name, value in draws.items()} for chain in range(count)]
-
-
-METHODS: dict[str, Callable[[Session, FitSpec, float | Values], Result]] = {
-    "meanfield": advi,
-    "fullrank": advi,
-    "pathfinder": pathfinder,
-    "laplace": laplace,
-}
+    shuffled = np.random.default_rng(session.seed).permutation(len(output))
+    distinct = list({output.table[row].tobytes(): row for row in shuffled}.values())
+    return [output.row(distinct[chain % len(distinct)], session.program.interface.parameters) for chain in range(count)]

@@ -1,7 +1,8 @@
 """NUTS at two efforts: `exact` is the fit that the user ships, and `auto` the cheapest that can check the model."""
 
+import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,22 +11,19 @@ import numpy as np
 from sbccli.experiment.fit_settings import ADAPTATION, STAN_CHAINS, STAN_ITERATIONS
 from sbccli.experiment.spec import FitSpec
 from sbccli.fitters.base import WHOLE, Diagnostics, Fit, Request, Status
-from sbccli.fitters.chains import Chain, adapted_metric, continued, run_chain
 from sbccli.fitters.stan_fitter import Approximation, StanFitter
-from sbccli.stan.output import Output
-from sbccli.stan.process import TimeLimitError
-from sbccli.stan.program import Program, Session, StanError
+from sbccli.fitters.warmup import Warmed, diagonal_of, warm_up, with_metric
+from sbccli.stan.draws import joined
+from sbccli.stan.failures import StanError, TimeLimitError
+from sbccli.stan.program import Chain, Program, Session, Start
 from sbccli.stats.thinning import Mixing, is_enough, kept_rows, mixing
 from sbccli.values import Values
 
 STAN_TREEDEPTH = 10
 PILOT_DATASETS = 4
-COLD_WARMUP = {"iter_warmup": 200}
-# The pilot's metric makes a short warm-up enough, but not in Stan's own split of it. A metric learnt before the chain
-# has arrived makes wide models several times slower, and a hurried step size causes divergences.
-PILOTED_WARMUP = {"iter_warmup": 120, "adapt_init_phase": 45, "adapt_metric_window": 35, "adapt_step_size": 40}
+SHORT_WARMUP = 200
 CAREFUL_WARMUP = {"iter_warmup": 1000, "adapt_delta": 0.95}
-FIRST_DRAWS_PER_KEPT = 4
+FIRST_DRAWS_PER_KEPT = 3
 MAX_GROWTH = 1.25
 # Each attempt numbers its stretches from here, so that no two share a random stream.
 FIRST_ID_OF_REDO = 1001
@@ -38,27 +36,31 @@ class Sample:
 
     @property
     def total(self) -> int:
-        return sum(len(chain.table) for chain in self.chains)
+        return sum(len(chain.draws) for chain in self.chains)
 
     @property
     def divergences(self) -> int:
-        return int(sum(chain.column("divergent__").sum() for chain in self.chains))
+        return int(sum(chain.draws.column("divergent__").sum() for chain in self.chains))
 
 
 @dataclass(frozen=True)
 class Nuts(StanFitter):
     @property
+    def _learns_metric(self) -> bool:
+        """A metric or windows of the user's are left to Stan's own adaptation."""
+        own = {"metric", "inv_metric", *ADAPTATION} - {"adapt_delta"}
+        return bool(self.program.interface.parameters) and not own & self.spec.options.keys()
+
+    @property
     def pilot_count(self) -> int:
-        options = self.spec.options
-        learns_diagonal = options.get("metric", "diag_e") == "diag_e" and "inv_metric" not in options
-        return PILOT_DATASETS if self.spec.effort == "auto" and learns_diagonal else 0
+        return PILOT_DATASETS if self.spec.effort == "auto" and self._learns_metric else 0
 
     def pilot(self, request: Request) -> Values:
         try:
             with self.session(request) as session:
                 (inits,) = self.inits(session, 1)
-                run_chain(session, 1, inits, COLD_WARMUP | self.spec.options | {"iter_sampling": 1})
-                return {"inv_metric": adapted_metric(session)}
+                warmed = warm_up(session, inits, self.spec.options, itertools.count(1))
+                return {"inv_metric": diagonal_of(warmed.options["inv_metric"])}
         except (StanError, TimeLimitError):
             return {}
 
@@ -81,36 +83,41 @@ class Nuts(StanFitter):
     def _exact(self, session: Session, request: Request) -> Fit:
         options: dict[str, Any] = {"iter_warmup": STAN_ITERATIONS, "iter_sampling": STAN_ITERATIONS} | self.spec.options
         ids = options.get("chain_ids", range(1, options.get("chains", STAN_CHAINS) + 1))
-        starts = zip(ids, self.inits(session, len(ids)), strict=True)
-        return self._thinned(self._judged([run_chain(session, id_, inits, options) for id_, inits in starts]), request)
+        starts = dict(zip(ids, self.inits(session, len(ids)), strict=True))
+        return self._thinned(session, self._judged(session.sample(options, starts)), request)
 
     def _auto(self, session: Session, request: Request) -> Fit:
-        warmup = PILOTED_WARMUP | request.tuning if request.tuning else COLD_WARMUP
-        if any(key in self.spec.options for key in ADAPTATION if key != "adapt_delta"):
-            # The user's windows were chosen for a warm-up of the usual length.
-            warmup = {"iter_warmup": STAN_ITERATIONS}
+        (inits,) = self.inits(session, 1)
         try:
-            sample = self._extended(session, request, 1, warmup | self.spec.options, until_divergence=True)
+            chain_ids = itertools.count(1)
+            warmed = self._warmed(session, request, inits, chain_ids)
+            sample = self._extended(session, request, warmed, chain_ids, until_divergence=True)
             if not sample.divergences and self._is_enough(sample, request):
-                return self._thinned(sample, request)
+                return self._thinned(session, sample, request)
         except StanError:
             # Such as a pilot's metric of the wrong size; a real fault shows again below.
             pass
-        options = CAREFUL_WARMUP | self.spec.options
-        fit = self._thinned(
-            self._extended(session, request, FIRST_ID_OF_REDO, options, until_divergence=False), request
-        )
+        careful = Warmed(inits, CAREFUL_WARMUP | self.spec.options)
+        sample = self._extended(session, request, careful, itertools.count(FIRST_ID_OF_REDO), until_divergence=False)
+        fit = self._thinned(session, sample, request)
         return replace(fit, diagnostics=replace(fit.diagnostics, redone=True))
 
+    def _warmed(self, session: Session, request: Request, inits: Start, chain_ids: Iterator[int]) -> Warmed:
+        if self._learns_metric:
+            return warm_up(session, inits, self.spec.options | request.tuning, chain_ids)
+        # The user's windows were chosen for a warm-up of the usual length.
+        has_windows = any(key in self.spec.options for key in ADAPTATION if key != "adapt_delta")
+        return Warmed(inits, {"iter_warmup": STAN_ITERATIONS if has_windows else SHORT_WARMUP} | self.spec.options)
+
     def _extended(
-        self, session: Session, request: Request, chain_id: int, options: Mapping[str, Any], *, until_divergence: bool
+        self, session: Session, request: Request, warmed: Warmed, chain_ids: Iterator[int], *, until_divergence: bool
     ) -> Sample:
         """One chain, made longer until it meets the ESS rule or the cap."""
         kept = self.spec.draws
         cap = max(4000, 40 * kept)
         length = kept * math.ceil(FIRST_DRAWS_PER_KEPT * request.ess_margin * max(1, 100 / kept))
-        (inits,) = self.inits(session, 1)
-        sample = self._judged([run_chain(session, chain_id, inits, {**options, "iter_sampling": length})])
+        options = warmed.options | {"iter_sampling": length}
+        sample = self._judged(session.sample(options, {next(chain_ids): warmed.start}))
         while (
             sample.total < cap
             and not self._is_enough(sample, request)
@@ -119,18 +126,25 @@ class Nuts(StanFitter):
             needed = sample.total * request.ess_margin * kept / sample.mixing.ess_for_rule
             # A short chain's ESS is noisy, so grow it in small steps.
             total = min(cap, kept * math.ceil(min(needed, MAX_GROWTH * sample.total) / kept))
-            total, chain_id = max(total, sample.total + kept), chain_id + 1
             try:
-                chain = continued(session, sample.chains[0], chain_id, options, total - sample.total)
+                chain = self._continued(session, sample.chains[0], next(chain_ids), max(total - sample.total, kept))
             except StanError:
                 # A draw that has rounded onto a bound is no valid start.
                 break
             sample = self._judged([chain])
         return sample
 
+    def _continued(self, session: Session, chain: Chain, chain_id: int, iterations: int) -> Chain:
+        """From its last draw, with its step size and metric."""
+        options = {key: value for key, value in self.spec.options.items() if key in ("max_treedepth", "metric")}
+        options |= {"iter_warmup": 0, "iter_sampling": iterations, "adapt_engaged": False, "step_size": chain.step_size}
+        start = chain.draws.row(-1, self.program.interface.parameters)
+        (later,) = session.sample(with_metric(options, chain.inv_metric), {chain_id: start})
+        return chain._replace(draws=joined([chain.draws, later.draws]))
+
     def _judged(self, chains: list[Chain]) -> Sample:
-        columns = chains[0].output.columns_of(["lp__", *self.program.interface.parameters])
-        draws = np.stack([chain.table.T[columns] for chain in chains], axis=1)
+        columns = chains[0].draws.columns_of(["lp__", *self.program.interface.parameters])
+        draws = np.stack([chain.draws.table.T[columns] for chain in chains], axis=1)
         if len(columns) == 1:
             # Without parameters, the generated quantities are independent draws.
             return Sample(chains, Mixing(draws.size, math.inf, math.nan))
@@ -139,12 +153,8 @@ class Nuts(StanFitter):
     def _is_enough(self, sample: Sample, request: Request) -> bool:
         return is_enough(sample.total, sample.mixing.ess_for_rule, self.spec.draws, request.ess_margin)
 
-    def _thinned(self, sample: Sample, request: Request) -> Fit:
-        rows = kept_rows(sample.total, self.spec.draws)
-        output = Output(sample.chains[0].output.header, [row for chain in sample.chains for row in chain.output.rows])
-        table = np.concatenate([chain.table for chain in sample.chains])
-        width = output.width_for(request.wanted)
-        kept = table[rows] if width <= table.shape[1] else output.numbers(width, rows)
+    def _thinned(self, session: Session, sample: Sample, request: Request) -> Fit:
+        rows, draws = kept_rows(sample.total, self.spec.draws), joined([chain.draws for chain in sample.chains])
         deepest = self.spec.options.get("max_treedepth", STAN_TREEDEPTH)
         enough = self._is_enough(sample, request)
         diagnostics = Diagnostics(
@@ -156,15 +166,12 @@ class Nuts(StanFitter):
             ess=sample.mixing.ess,
             ess_for_rule=min(sample.mixing.ess_for_rule, sample.total),
             divergences=sample.divergences,
-            treedepth_hits=int(sum((chain.column("treedepth__") >= deepest).sum() for chain in sample.chains)),
+            treedepth_hits=int((draws.column("treedepth__") >= deepest).sum()),
         )
-        traced = {"divergent__", *request.wanted}
-        chains = [
-            chain.output.shaped(chain.output.numbers(output.width_for(traced)), traced)
-            for chain in sample.chains
-            if request.replay_log
-        ]
-        return Fit(diagnostics, {WHOLE: output.shaped(kept, request.wanted)}, chains)
+        posterior = session.with_generated(draws.rows(rows)).shaped(request.wanted)
+        traced = sample.chains if request.replay_log else []
+        chains = [session.with_generated(chain.draws).shaped({"divergent__", *request.wanted}) for chain in traced]
+        return Fit(diagnostics, {WHOLE: posterior}, chains)
 
 
 def stan_fitter(program: Program, spec: FitSpec) -> StanFitter:

@@ -1,4 +1,4 @@
-"""What all of CmdStan's methods share: a scratch session with a deadline, initial values, and failure as a status."""
+"""What all of Stan's methods share: a session with a deadline, initial values, and failure as a status."""
 
 import time
 from collections.abc import Iterator
@@ -6,11 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from sbccli.experiment.spec import FROM_PATHFINDER, FitSpec
-from sbccli.fitters.approximations import METHODS, pathfinder_inits
 from sbccli.fitters.base import WHOLE, Diagnostics, Fit, Fitter, Request, Status
-from sbccli.stan.process import TimeLimitError
-from sbccli.stan.program import Program, Session, StanError
-from sbccli.values import Values
+from sbccli.stan.failures import StanError, TimeLimitError
+from sbccli.stan.inputs import as_declared
+from sbccli.stan.program import Program, Session, Start
 
 
 @dataclass(frozen=True)
@@ -38,14 +37,21 @@ class StanFitter(Fitter):
         ) as session:
             yield session
 
-    def inits(self, session: Session, count: int) -> list[float | Values]:
-        inits = self.spec.inits
-        return [*pathfinder_inits(session, count)] if inits == FROM_PATHFINDER else [inits] * count
+    def inits(self, session: Session, count: int) -> list[Start]:
+        if self.spec.inits == FROM_PATHFINDER:
+            from sbccli.fitters.approximations import pathfinder_inits
+
+            return [*pathfinder_inits(session, count)]
+        if isinstance(self.spec.inits, dict):
+            return [as_declared(self.spec.inits, self.program.interface.parameters)] * count
+        return [self.spec.inits] * count
 
 
 @dataclass(frozen=True)
 class Approximation(StanFitter):
     def attempt(self, session: Session, request: Request) -> Fit:
-        output, diagnostics = METHODS[self.spec.method](session, self.spec, *self.inits(session, 1))
-        table = output.numbers(output.width_for(request.wanted))
-        return Fit(diagnostics, {WHOLE: output.shaped(table, request.wanted)})
+        # It loads cmdstanpy, which takes half a second.
+        from sbccli.fitters.approximations import approximate
+
+        draws, diagnostics = approximate(session, self.spec, *self.inits(session, 1))
+        return Fit(diagnostics, {WHOLE: draws.shaped(request.wanted)})

@@ -1,7 +1,7 @@
 """From an experiment to checked jobs."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sbccli.checks.context import CheckContext
@@ -25,8 +25,10 @@ from sbccli.prior.mode import PriorMode
 from sbccli.runner.loop import Loop
 from sbccli.runner.repeats import check_first_datasets
 from sbccli.runner.simulation import Job
-from sbccli.stan.program import StanError
-from sbccli.stan.toolchain import Say
+from sbccli.stan.cmdstan.toolchain import Say
+from sbccli.stan.confirmation import Comparable
+from sbccli.stan.failures import StanError
+from sbccli.stan.stanli.isolation import isolated
 from sbccli.store.database import Store
 from sbccli.store.inputs import input_hashes, snapshot
 from sbccli.store.record import ArmRecord, RunRecord, ScenarioRecord
@@ -42,6 +44,8 @@ class Plan:
     inputs: dict[str, bytes]
     identities: tuple[JobIdentity, ...]
     files: tuple[SourceFile, ...]
+    comparisons: tuple[Comparable, ...]
+    """Where to hold stanli to CmdStan, should that be called for."""
 
     def loop(self, store: Store, executor: Executor, should_stop: Callable[[], bool]) -> Loop:
         where = self.experiment.places["simulator"]
@@ -52,9 +56,13 @@ def _mode_of(experiment: Experiment) -> type[Mode]:
     return PosteriorMode if experiment.scenarios[0].pool else PriorMode
 
 
-def prepare(experiment: Experiment, say: Say, only: Sequence[Scenario] = ()) -> Plan:
-    """Compile, and refuse whatever can be found wrong without fitting. `only` are scenarios that passed before."""
-    with CheckContext(experiment, say) as context:
+@isolated()
+def prepare(experiment: Experiment, say: Say, fallbacks: Mapping[str, str], only: Sequence[Scenario] = ()) -> Plan:
+    """Refuse whatever can be found wrong without fitting. `only` are scenarios that passed before.
+
+    Raises NeedsCmdStanError for a program that should be among the `fallbacks`.
+    """
+    with CheckContext(experiment, say, fallbacks) as context:
         planner = _Planner(context)
         for scenario in only or experiment.scenarios:
             context.read_data_as_declared(scenario)
@@ -97,13 +105,16 @@ def prepare(experiment: Experiment, say: Say, only: Sequence[Scenario] = ()) -> 
         versions=context.versions,
         input_hashes=input_hashes(inputs),
         baseline=experiment.baseline,
+        engines=context.engines,
+        fallbacks=dict(fallbacks),
         split_by={name: expression.text for name, expression in experiment.split_by.items()},
     )
     jobs = tuple(arm.job for arm in planner.arms)
     if not only:
         # Last of all, since what further draws import must not enter a fingerprint.
         check_first_datasets(jobs, experiment.n_sims, experiment.places["simulator"])
-    return Plan(experiment, record, jobs, inputs, tuple(arm.identity for arm in planner.arms), tuple(context.files))
+    identities = tuple(arm.identity for arm in planner.arms)
+    return Plan(experiment, record, jobs, inputs, identities, tuple(context.files), tuple(context.comparisons))
 
 
 class _Planner:
@@ -116,6 +127,8 @@ class _Planner:
         modes = _mode_of(self.experiment).of_arms(self.context, scenario)
         planned = [self.arm(arm, modes[arm.name]) for arm in scenario.arms]
         self.arms += planned
+        for mode in {id(mode): mode for mode in modes.values()}.values():
+            self.context.comparisons += mode.comparisons()
         for mode in modes.values():
             if failures := mode.trials.failures:
                 self.context.warnings.append(

@@ -7,7 +7,7 @@ from sbccli.checks.densities import Comparison
 from sbccli.checks.expressions import check_splits
 from sbccli.checks.fit_settings import check_fit_settings
 from sbccli.checks.mode import Mode, StanFindings
-from sbccli.checks.model import ModelEvaluator
+from sbccli.checks.model import DATASETS_TO_START, ModelEvaluator
 from sbccli.experiment.spec import Arm, Experiment
 from sbccli.fitters.base import WHOLE
 from sbccli.fitters.nuts import stan_fitter
@@ -15,18 +15,22 @@ from sbccli.plan.arm import PlannedArm, make_job, make_record
 from sbccli.plan.log_lik import stan_log_lik
 from sbccli.plan.quantities import all_cells, quantities_of
 from sbccli.runner.simulation import StoredPosterior
+from sbccli.stan.confirmation import Comparable
 from sbccli.store.fingerprints import stan_code, stan_fits
 
 
 def plan_stan_arm(mode: Mode, arm: Arm) -> PlannedArm:
-    """Raises StanError if the executable crashes."""
-    assert arm.model
+    """Raises StanError if Stan crashes."""
     context, experiment, trials = mode.context, mode.context.experiment, mode.trials
-    model = context.compile(arm.model)
-    program = context.compile(arm.refit_model) if arm.refit_model else model
+    model = context.load_for(arm, arm.model)
+    program = context.load_for(arm, arm.refit_model) if arm.refit_model else model
     interface, evaluator = program.interface, ModelEvaluator(program, arm.data, arm.fit.timeout)
     found = mode.check_stan_arm(arm, replace(evaluator, program=model), evaluator)
     view, simulated, comparison = found.view, found.example.values, _with_unread_cells(experiment, found)
+    context.comparisons += [
+        Comparable(program, arm.data.values | dataset.values, [dataset.values])
+        for dataset in trials.first(DATASETS_TO_START)
+    ]
     skipped = found.outcomes.wholly_unread()
     check_splits(experiment, trials, view.received - arm.unused_data.keys())
     check_fit_settings(arm.fit, evaluator, found.example, arm.where)
@@ -43,7 +47,7 @@ def plan_stan_arm(mode: Mode, arm: Arm) -> PlannedArm:
         log_lik=(log_lik, note),
     )
     source = log_lik.source if log_lik else "none"
-    code = stan_code(program.digest, arm.fit, context.versions["cmdstan"])
+    code = stan_code(program, arm.fit)
     summed = experiment.log_lik if source == "model" else None
     content = stan_fits(arm, code, source, summed, view.reported & interface.generated.keys())
     stored = StoredPosterior(
@@ -61,6 +65,7 @@ def plan_stan_arm(mode: Mode, arm: Arm) -> PlannedArm:
         scored,
         name=arm.name,
         model=program.name,
+        engine=program.engine.name,
         simulated_data=[name for name in model.interface.inputs if name in found.redrawn],
         fixed_data=[name for name in model.interface.inputs if name not in found.redrawn],
         log_lik_source=source,

@@ -6,7 +6,7 @@ import numpy as np
 
 from sbccli.fitters.base import WHOLE, Diagnostics, Fit, Fitter, Request, Status, joint_draws
 from sbccli.runner.seeds import small_seed, stream
-from sbccli.stan.output import first_draw
+from sbccli.stan.draws import first_draw
 from sbccli.stats.thinning import ess_margin
 from sbccli.values import Values
 

@@ -12,7 +12,7 @@ from sbccli.expressions.syntax import Index, names_in, walk
 from sbccli.posterior.pooling import Pool
 from sbccli.posterior.replicates import Replicate, ReplicateSource, doubled_axis
 from sbccli.runner.datasets import Dataset
-from sbccli.stan.program import StanError
+from sbccli.stan.failures import StanError
 from sbccli.values import Values, describe_shape, leaves
 
 
@@ -90,7 +90,7 @@ def fresh_axes(
 
 
 def _reported(source: ReplicateSource, evaluator: ModelEvaluator, pooled: Values) -> Values | None:
-    """At any point of the model; None if none is found. Raises StanError if the executable crashes."""
+    """At any point of the model; None if none is found. Raises StanError if Stan crashes."""
     try:
         with evaluator.session(Dataset(pooled)) as session:
             return session.generate()[0]
@@ -103,7 +103,7 @@ def _reported(source: ReplicateSource, evaluator: ModelEvaluator, pooled: Values
                 f"{describe_shape(declared)}, but it still has {describe_shape(found)}",
                 "list it under `pool.stack` too; the replicate repeats its values",
             ) from None
-        if fault := data_error(str(error), evaluator, Dataset(pooled), "the pool"):
+        if fault := data_error(error, evaluator, Dataset(pooled), "the pool"):
             raise fault from None
         if error.crashed:
             raise

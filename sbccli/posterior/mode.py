@@ -1,6 +1,7 @@
 """The checks of posterior mode, in their order."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -10,7 +11,7 @@ from sbccli.checks.mode import Mode, Premise, PythonFindings, StanFindings
 from sbccli.checks.model import DATASETS_TO_START, ModelEvaluator, example_output, posterior_shape, python_truths
 from sbccli.checks.trial_datasets import TrialDatasets
 from sbccli.checks.unread_data import Outcomes, check_unused_data, drawn_outcomes
-from sbccli.errors import InputError, listing
+from sbccli.errors import InputError, SimulationError, listing
 from sbccli.experiment.file_reads import FileRead, UserCode
 from sbccli.experiment.files import SourceFile
 from sbccli.experiment.spec import Arm, PythonFunction, Scenario
@@ -32,7 +33,10 @@ from sbccli.posterior.setup import named_variables, replicate_source
 from sbccli.posterior.truth_sources import TruthSource, observed_fit, truth_sources
 from sbccli.runner.datasets import Dataset
 from sbccli.runner.loop import Loop
+from sbccli.runner.seeds import stream
 from sbccli.runner.simulation import Job
+from sbccli.simulators.stan_simulator import StanSimulator
+from sbccli.stan.confirmation import Comparable
 from sbccli.stan.program import Program
 from sbccli.store.fingerprints import replicate_keys
 from sbccli.store.record import ArmRecord
@@ -179,6 +183,18 @@ class PosteriorMode(Mode):
             [script for script in scripts if script], [*modules, *(trial.modules if trial else ())]
         )
         return code, code.reads() + (trial.files_read if trial else [])
+
+    def comparisons(self) -> list[Comparable]:
+        source, program, found = self.source, self.truth_source.program, []
+        truths = [truth_in(source.first_block, sim + 1) for sim in range(DATASETS_TO_START)]
+        if program:
+            found.append(Comparable(program, source.base.data, truths))
+        if isinstance(source.simulator, StanSimulator):
+            rng = stream(source.seed, "confirmation")
+            for truth in truths:
+                with suppress(SimulationError):
+                    found.append(source.simulator.comparable_at(source.at_truth(rng, truth)[0]))
+        return found
 
     def no_truth(self, program: Program, simulated: Values, parameter: str) -> InputError:
         return program.source.where.error(

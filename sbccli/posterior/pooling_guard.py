@@ -21,7 +21,8 @@ from sbccli.posterior.pooled_data_checks import NOT_AN_UPDATE, check_pool_grows
 from sbccli.posterior.replicates import Replicate, ReplicateSource
 from sbccli.runner.datasets import Dataset
 from sbccli.simulators.base import FitView, NoDensityError
-from sbccli.stan.program import Session, StanError
+from sbccli.stan.failures import StanError
+from sbccli.stan.program import Session
 from sbccli.values import Array, Values
 
 POINTS = 20

@@ -8,7 +8,8 @@ from sbccli.checks.bounds import declared_bounds
 from sbccli.checks.model import ModelEvaluator
 from sbccli.posterior.truth_sources import TruthSource
 from sbccli.runner.datasets import Dataset
-from sbccli.stan.program import Program, StanError
+from sbccli.stan.failures import StanError
+from sbccli.stan.program import Program
 from sbccli.stats.centres import CENTRES
 from sbccli.stats.widening import Scale
 from sbccli.values import Array, Values, after_truth

@@ -15,8 +15,8 @@ from sbccli.runner.datasets import Dataset, Source
 from sbccli.runner.joint_log_lik import FromSimulator
 from sbccli.runner.seeds import stream
 from sbccli.simulators.base import Density, FitView, NoDensityError
-from sbccli.stan.process import TimeLimitError
-from sbccli.stan.program import Program, StanError
+from sbccli.stan.failures import StanError, TimeLimitError
+from sbccli.stan.program import Program
 from sbccli.store.outcome import Outcome
 from sbccli.values import Array, Values, is_plain
 

@@ -54,7 +54,7 @@ def replicate_source(
         check_labels(source.pool, replicate)
     axes, refit = {}, None
     if truth_source.program:
-        refit = context.compile(arm.refit_model) if arm.refit_model else truth_source.program
+        refit = context.load_for(arm, arm.refit_model) if arm.refit_model else truth_source.program
     if truth_source.program and refit and not spec.replaces:
         before, after = (
             ModelEvaluator(program, arm.data, arm.fit.timeout) for program in (truth_source.program, refit)
@@ -83,9 +83,9 @@ def _replicate_simulator(
     if spec.replicate:
         if arm.model is None:
             raise spec.where.error("`replicate` reads the generated quantities of a Stan model", "add `model:`")
-        program = truth_source.program or context.compile(arm.model)
+        program = truth_source.program or context.load(arm.model, arm.fit.engine)
     elif spec.stan:
-        program = context.compile(spec.stan)
+        program = context.load(spec.stan, scenario.engine)
         if not program.interface.parameters:
             raise spec.stan.where.error(
                 f"{program.name} draws its own truths, and here they come from the posterior",

@@ -71,7 +71,7 @@ def _offered(context: CheckContext, scenario: Scenario, arm: Arm, name: str) -> 
 
 
 def observed_fit(context: CheckContext, scenario: Scenario, arm: Arm, program: Program) -> BaseFit:
-    """Raises StanError if the executable crashes."""
+    """Raises StanError if Stan crashes."""
     interface, evaluator = program.interface, ModelEvaluator(program, arm.data, arm.fit.timeout)
     arm.data.require_numbers(interface.inputs)
     _, output = example_output(evaluator, [Dataset({})], [], None)
@@ -88,7 +88,7 @@ def observed_fit(context: CheckContext, scenario: Scenario, arm: Arm, program: P
         arm.data.values,
         frozenset(interface.parameters | interface.transformed),
         empty={
-            name: np.zeros((arm.fit.draws, *[0] * max(1, declared["dimensions"])))
+            name: np.zeros((arm.fit.draws, *[0] * max(1, declared.dimensions)))
             for name, declared in interface.parameters.items()
             if output is not None and name not in output
         },
@@ -96,15 +96,14 @@ def observed_fit(context: CheckContext, scenario: Scenario, arm: Arm, program: P
 
 
 def _stan_source(context: CheckContext, scenario: Scenario, arm: Arm) -> TruthSource:
-    assert arm.model
-    program = context.compile(arm.model)
+    program = context.load_for(arm, arm.model)
     base = observed_fit(context, scenario, arm, program)
     context.say(f"Fitting {program.name} to the observed data")
     start = time.perf_counter()
     diagnostics, draws = base(1)
     if draws is None:
         raise arm.where.error(f"{program.name} gave no fit to the observed data: {diagnostics.message}")
-    identity = stan_code(program.digest, arm.fit, context.versions["cmdstan"])
+    identity = stan_code(program, arm.fit)
     parameters = tuple(program.interface.parameters)
     return TruthSource(
         arm.name, arm, base, parameters, program, identity, diagnostics, draws, time.perf_counter() - start

@@ -30,6 +30,7 @@ from sbccli.simulators.base import Simulator
 from sbccli.simulators.python_simulator import PythonSimulator
 from sbccli.simulators.stan_simulator import StanSimulator
 from sbccli.simulators.yaml_simulator import YamlSimulator
+from sbccli.stan.confirmation import Comparable
 from sbccli.stan.program import Program
 from sbccli.stats.predictives import Predictive
 from sbccli.store.record import ArmRecord
@@ -134,6 +135,12 @@ class PriorMode(Mode):
         code = self.context.user_code([script] if script else [], modules)
         return code, code.reads()
 
+    def comparisons(self) -> list[Comparable]:
+        simulator = self.trials.source.simulator
+        if not isinstance(simulator, StanSimulator):
+            return []
+        return [simulator.comparable_at(dataset.values) for dataset in self.trials.first(DATASETS_TO_START)]
+
     def no_truth(self, program: Program, simulated: Values, parameter: str) -> InputError:
         spare = simulated.keys() - program.interface.outputs.keys() - program.interface.inputs.keys()
         fix = f"define `{parameter}`, or list it under `exclude`"
@@ -153,7 +160,8 @@ def prior_simulator(context: CheckContext, scenario: Scenario, *functions: str) 
         return entries
     models = [context.describe(arm.model).interface for arm in scenario.arms if arm.model and not arm.fit.python]
     computed = frozenset(name for model in models for name in model.transformed | model.generated)
-    return StanSimulator(context.compile(spec.stan), entries, scenario.data, scenario.timeout, computed)
+    program = context.load(spec.stan, scenario.engine)
+    return StanSimulator(program, entries, scenario.data, scenario.timeout, computed)
 
 
 def _is_continuous(value: Value) -> bool:

@@ -14,7 +14,7 @@ from sbccli.experiment.data import Data
 from sbccli.experiment.spec import Experiment
 from sbccli.runner.datasets import Dataset
 from sbccli.simulators.base import FitView
-from sbccli.stan.program import StanError
+from sbccli.stan.failures import StanError
 from sbccli.stats.pit import is_constant
 from sbccli.stats.predictives import Predictive
 from sbccli.values import Values, is_plain, same_value

@@ -1,10 +1,11 @@
 """What a reading is."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 from sbccli.checks.context import CheckContext
+from sbccli.errors import Exit
 from sbccli.experiment.needs import Needs
 from sbccli.experiment.schema import ExperimentFile
 from sbccli.plan.planner import Plan
@@ -14,6 +15,9 @@ from sbccli.runner.loop import Loop
 from sbccli.store.database import Store, StoredRun
 from sbccli.store.record import RunRecord
 from sbccli.workers.base import Executor
+
+Confirm = Callable[[RunRecord, str, Mapping[str, Sequence[int]]], RunRecord]
+"""Holds stanli to CmdStan, saying why, also on some simulations by the fingerprint of their fits."""
 
 
 @dataclass(frozen=True)
@@ -43,11 +47,16 @@ class Reading:
         """The plan's record, with all that `read` will need."""
         return plan.record
 
-    def after_fits(self, run: StoredRun, loop: Loop, progress: Progress) -> Output:
+    def after_fits(self, run: StoredRun, loop: Loop, progress: Progress, confirm: Confirm) -> tuple[StoredRun, Output]:
+        """Gives the run as it ends, too."""
         if progress.is_interrupted:
             progress.say("Interrupted. The finished fits are kept; run again to resume.")
             raise KeyboardInterrupt
-        return self.read(loop.store, run)
+        output = self.read(loop.store, run)
+        if output.exit_code is not Exit.PASS and run.record.uses_stanli:
+            run = run._replace(record=confirm(run.record, "The fits are too few or too poor", {}))
+            output = self.read(loop.store, run)
+        return run, output
 
     def without_fits(self, context: CheckContext) -> Callable[[Executor], Output]:
         """Check an experiment that has no arms, and return the work that is left."""

@@ -11,8 +11,8 @@ import numpy as np
 from sbccli.errors import InputError, SimulationError
 from sbccli.fitters.base import Request
 from sbccli.simulators.base import Density, FitView, NoDensityError
-from sbccli.stan.process import TimeLimitError
-from sbccli.stan.program import Program, Session, StanError
+from sbccli.stan.failures import StanError, TimeLimitError
+from sbccli.stan.program import Program, Session
 from sbccli.values import Array, Values, after_truth, is_plain
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from sbccli.errors import SimulationError
 from sbccli.fitters.base import Fit
 from sbccli.runner.simulation import Job, Task, dataset_for, encoded_posterior
-from sbccli.stan.program import as_json
+from sbccli.stan.inputs import as_json
 from sbccli.stan.replay_log import DATA, LOG, ReplayLog
 from sbccli.values import Values
 

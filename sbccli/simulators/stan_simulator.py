@@ -12,8 +12,11 @@ from sbccli.experiment.data import Data
 from sbccli.experiment.spec import SimulatorSpec
 from sbccli.simulators.base import Density, FitView, NoDensityError
 from sbccli.simulators.yaml_simulator import YamlSimulator
-from sbccli.stan.process import TimeLimitError, stan_reasons
-from sbccli.stan.program import Declaration, Program, StanError, as_declared
+from sbccli.stan.confirmation import Comparable
+from sbccli.stan.declarations import Declared
+from sbccli.stan.failures import StanError, TimeLimitError
+from sbccli.stan.inputs import as_declared
+from sbccli.stan.program import Program
 from sbccli.values import Values, has_nan
 
 
@@ -45,24 +48,27 @@ class StanSimulator:
     def likelihood(self, rng: Generator, params: Values) -> Values:
         return self._generated(rng, params, self.program.interface.transformed | self.program.interface.generated)
 
-    def _generated(self, rng: Generator, params: Values, declared: dict[str, Declaration]) -> Values:
+    def comparable_at(self, params: Values) -> Comparable:
+        return Comparable(self.program, self.data.values | params, [params])
+
+    def _generated(self, rng: Generator, params: Values, declared: dict[str, Declared]) -> Values:
         name = self.program.name
         # A new seed for each dataset: chain ids do not reach the draws of `transformed data`.
         seed, deadline = int(rng.integers(2**31)), time.monotonic() + self.timeout
         try:
             with self.program.session(self.data.values | params, seed, deadline) as session:
-                reported, console = session.generate(params)
+                reported, problem = session.generate(params)
         except StanError as error:
             raise SimulationError(f"{name}: {error}") from None
         except TimeLimitError:
             raise SimulationError(
                 f"{name} did not end within the timeout of {self.timeout:g} s", is_transient=True
             ) from None
-        values = {key: reported.get(key, np.zeros((0,) * max(1, kind["dimensions"]))) for key, kind in declared.items()}
+        values = {key: reported.get(key, np.zeros((0,) * max(1, kind.dimensions))) for key, kind in declared.items()}
         lost = [key for key, value in values.items() if has_nan(value)]
-        # After an error, Stan writes NaN for all that follows.
-        if lost and (stan_reasons(console) or not self.may_be_nan.issuperset(lost)):
-            reason = (stan_reasons(console) or ["it is never assigned, or its arithmetic is undefined"])[-1]
+        # After an error, Stan writes NaN for all the generated quantities.
+        if lost and (problem or not self.may_be_nan.issuperset(lost)):
+            reason = problem or "it is never assigned, or its arithmetic is undefined"
             raise SimulationError(f"{name} wrote NaN for {', '.join(f'`{key}`' for key in lost[:5])}: {reason}")
         return as_declared(values, declared)
 

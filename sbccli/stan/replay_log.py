@@ -3,17 +3,28 @@
 import re
 import shlex
 import shutil
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-SCRIPT, LOG, DATA = "repeat.sh", "log.txt", "data.json"
+import numpy as np
+
+from sbccli.stan.draws import Draws
+
+SCRIPT, LOG, DATA, EXECUTABLE = "repeat.sh", "log.txt", "data.json", "model"
 
 
 @dataclass
 class ReplayLog:
     folder: Path
     steps: int = 0
+
+    def needs_building(self, code: str) -> None:
+        """For a fit that had no executable, the script first makes one."""
+        if not self.steps:
+            (self.folder / f"{EXECUTABLE}.stan").write_text(code, encoding="utf-8")
+            self._add_to_script([sys.executable, "-m", "sbccli", "setup", "--compile", f"{EXECUTABLE}.stan"])
 
     def begin(self, command: Sequence[str], scratch: Path) -> None:
         """Each run reuses the names of its files, so their copies are numbered. Stan would read `init=3_x` as 3."""
@@ -27,11 +38,20 @@ class ReplayLog:
                     shutil.copyfile(scratch / name, self.folder / kept)
                 word = f"{key}={kept}"
             words.append(word)
+        self._add_to_script(words)
+
+    def _add_to_script(self, words: Sequence[str]) -> None:
         with (self.folder / SCRIPT).open("a") as script:
-            if self.steps == 1:
+            if not script.tell():
                 script.write('#!/bin/sh\ncd "$(dirname "$0")"\n')
             script.write(shlex.join(words) + "\n")
         (self.folder / SCRIPT).chmod(0o755)
+
+    def keep_draws(self, chains: Sequence[Draws]) -> None:
+        """As the output of the last steps, one for each chain."""
+        for step, draws in enumerate(chains, self.steps - len(chains) + 1):
+            path = self.folder / f"step{step}_output.csv"
+            np.savetxt(path, draws.table, "%.17g", ",", header=draws.header, comments="")
 
     def end(self, console: str, output: Path) -> None:
         with (self.folder / LOG).open("a", encoding="utf-8") as log:

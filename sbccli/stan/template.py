@@ -13,7 +13,9 @@ import numpy as np
 
 from sbccli.experiment.data import Data
 from sbccli.experiment.document import TO_FILL_IN as TODO
-from sbccli.stan.declarations import Declared, blocks, declarations, explained, replicates
+from sbccli.stan.code import bracketed, words_of
+from sbccli.stan.declarations import Declared, replicates
+from sbccli.stan.description import Description
 
 _EXAMPLES = {
     "simplex": "dirichlet(rep_vector(1, {size}))",
@@ -26,42 +28,41 @@ _EXAMPLES = {
 
 @dataclass(frozen=True)
 class Template:
-    formatted: str
+    program: Description
     model: str
     data_file: str | None
     data: Data
     """What `data_file` holds."""
 
-    @cached_property
+    @property
     def declared(self) -> dict[str, Declared]:
-        return declarations(self.formatted)
-
-    def of_block(self, block: str) -> dict[str, Declared]:
-        return {name: found for name, found in self.declared.items() if found.block == block}
+        return self.program.declarations
 
     @cached_property
     def outcomes(self) -> list[str]:
         """The data that the model samples, directly or by way of transformed data, or that it replicates."""
-        data, transformed = self.of_block("data"), blocks(self.formatted).get("transformed data", "")
-        names = {name for left in explained(self.formatted) for name in re.findall(r"\w+", left)}
-        for name in names & self.of_block("transformed data").keys():
-            for right in re.findall(rf"\b{name}(?:\[.*?\])? = ([^;]*);", transformed):
+        data, transformed = self.program.of_block("data"), words_of(self.program.code.block("transformed data"))
+        names = {name for left in self.program.explained for name in re.findall(r"\w+", left)}
+        for name in names & self.program.of_block("transformed data").keys():
+            for right in re.findall(rf"\b{name}(?: \[[^;]*?\])? = (?!=)([^;]*);", transformed):
                 names |= {word for word in re.findall(r"\w+", right) if word in data and data[word].sizes}
         if self.is_censored:
-            tested = " ".join(re.findall(r"\bif \((.*)\)", blocks(self.formatted).get("model", "")))
-            names |= {name for name in re.findall(r"(\w+)\[", tested) if name in data and data[name].type == "int"}
+            model = self.program.code.block("model")
+            conditions = [bracketed(model[at + 1 :])[0] for at, token in enumerate(model) if token.text == "if"]
+            tested = " ".join(map(words_of, conditions))
+            names |= {name for name in re.findall(r"(\w+) \[", tested) if name in data and data[name].type == "int"}
         return [name for name in data if name in names or name in replicates(self.declared)]
 
     @property
     def is_censored(self) -> bool:
-        return bool(re.search(r"_lc?cdf\(", blocks(self.formatted).get("model", "")))
+        return bool(re.search(r"_lc?cdf \(", words_of(self.program.code.block("model"))))
 
     def text(self) -> str:
         is_posterior = self.data_file and self.outcomes and replicates(self.declared).keys() == set(self.outcomes)
         return "\n".join([*(self._posterior() if is_posterior else self._prior()), ""])
 
     def _data(self, simulated: list[str]) -> Iterator[str]:
-        declared, lines = self.of_block("data"), []
+        declared, lines = self.program.of_block("data"), []
         for name, found in declared.items():
             if name not in simulated and name not in self.data.values:
                 counted = [
@@ -79,7 +80,7 @@ class Template:
             yield from (f"  {line}" for line in lines)
 
     def _posterior(self) -> Iterator[str]:
-        declared, stack = self.of_block("data"), dict[str, list[str]]()
+        declared, stack = self.program.of_block("data"), dict[str, list[str]]()
         for size in dict.fromkeys(declared[name].sizes[0] for name in self.outcomes if declared[name].sizes):
             stack[size] = [name for name, found in declared.items() if found.sizes[:1] == (size,)]
         yield from [
@@ -99,7 +100,7 @@ class Template:
         yield "n_sims: 200"
 
     def _prior(self) -> Iterator[str]:
-        declared, outcomes = self.of_block("data"), self.outcomes
+        declared, outcomes = self.program.of_block("data"), self.outcomes
         covariates = [
             name for name, found in declared.items() if found.sizes and name not in (*outcomes, *self.data.values)
         ]
@@ -120,10 +121,12 @@ class Template:
             yield from (f"    {line}" for name in covariates for line in _entry(name, declared[name]))
         yield "  prior:"
         yield from (
-            f"    {line}" for name, found in self.of_block("parameters").items() for line in _entry(name, found)
+            f"    {line}" for name, found in self.program.of_block("parameters").items() for line in _entry(name, found)
         )
-        generated = {name: found for name, found in self.of_block("generated quantities").items() if not found.sizes}
-        for name in (name for name in self.of_block("transformed parameters") | generated if name != "log_lik"):
+        generated = {
+            name: found for name, found in self.program.of_block("generated quantities").items() if not found.sizes
+        }
+        for name in (name for name in self.program.of_block("transformed parameters") | generated if name != "log_lik"):
             yield f"    # {name}: ...  # Optional: it is checked too if you define it."
         yield "  likelihood:"
         if self.is_censored:

@@ -10,6 +10,7 @@ from sbccli.errors import InputError
 from sbccli.experiment.document import read_yaml
 from sbccli.experiment.files import shown_path
 from sbccli.experiment.overrides import data_sources
+from sbccli.experiment.spec import CMDSTAN, STANLI
 from sbccli.store.database import Store
 from sbccli.store.inputs import EXPERIMENT, INPUTS
 from sbccli.store.record import RunRecord
@@ -47,6 +48,9 @@ def changes(
     edited += [path for path in also_edited if os.path.basename(path) not in map(os.path.basename, edited)]
     found += [f"{name} was edited" for name in edited]
     found += [f"{name} {old.versions[name]} -> {new.versions[name]}" for name in changed_versions(old, new)]
+    engines = [[name for name in (STANLI, CMDSTAN) if name in record.versions] for record in (old, new)]
+    if all(engines) and engines[0] != engines[1]:
+        found.append("the engine {} -> {}".format(*map(" and ".join, engines)))
     if old.is_optimised and not new.is_optimised:
         found.append("models are no longer built with `stanc --O1`")
     more = [f"and {len(found) - MAX_NAMED} more"] if len(found) > MAX_NAMED else []

@@ -180,6 +180,10 @@ class Store:
         query = "SELECT sim FROM fits WHERE fingerprint = ? AND NOT retry_on_resume"
         return {sim for (sim,) in self.connection.execute(query, (fits,))}
 
+    def failed(self, fits: str, most: int) -> list[int]:
+        query = "SELECT sim FROM fits WHERE fingerprint = ? AND status = ? ORDER BY sim LIMIT ?"
+        return [sim for (sim,) in self.connection.execute(query, (fits, Status.FAILED, most))]
+
     def count(self, fits: str, last: int) -> int:
         query = "SELECT COUNT(*) FROM fits WHERE fingerprint = ? AND sim <= ?"
         return self.connection.execute(query, (fits, last)).fetchone()[0]

@@ -1,7 +1,7 @@
 """The keys under which the store files datasets and fits.
 
 A stored run is found again only through these, so what enters them is plain values in a defined order and spelling,
-never the `repr` of our own classes. tests/engine/test_fingerprints.py pins them.
+never the `repr` of our own classes. tests/store/test_fingerprints.py pins them.
 """
 
 import hashlib
@@ -16,14 +16,13 @@ from sbccli.experiment.data import Data
 from sbccli.experiment.files import SourceFile
 from sbccli.experiment.spec import Arm, Experiment, FitSpec, PythonFunction, Scenario, SimulatorSpec
 from sbccli.expressions.syntax import Call, Index, Name, Node, Number, Slice
-from sbccli.stan.build import Description
 from sbccli.stan.program import Program
 from sbccli.store.codec import encode
 from sbccli.store.record import Basis
 
 # Raise one of these when a change to sbc changes what the same experiment and seed give, so that results never mix.
 DATASET_REVISION = 1
-FIT_REVISION = {"stan": 2, "python": 1}
+FIT_REVISION = {"stan": 3, "python": 1}
 # Functions whose results have changed get a new name, so that only the experiments that use them are refitted.
 _ENCODED_AS = {"von_mises": "von_mises 2", "./": "/"}
 
@@ -95,7 +94,7 @@ def posterior_datasets(
     arm: Arm,
     *,
     base_fits: list[object],
-    programs: list[str | None],
+    programs: Sequence[object],
     modules: Sequence[SourceFile],
     recomputed: tuple[str, ...],
 ) -> str:
@@ -122,13 +121,13 @@ def simulator_keys(
     scenario: Scenario,
     versions: Mapping[str, str],
     modules: Sequence[SourceFile],
-    program: Description | None,
+    program: Program | None,
 ) -> Keys:
     spec = scenario.simulator
     code = former_code = [file.digest for file in (spec.python, *modules)] if spec.python else []
     if program:
-        # In format 2, a Stan program's comments counted.
-        code, former_code = [program.digest, versions["cmdstan"]], [program.text_digest, versions["cmdstan"]]
+        # In format 2, a Stan program's comments counted, and CmdStan was the only engine.
+        code, former_code = _stan_program(program), [program.text_digest, program.engine.version]
     return Keys(*(prior_datasets(experiment, scenario, versions, each) for each in (code, former_code)))
 
 
@@ -146,13 +145,13 @@ def replicate_keys(
     """`arm` supplies the truths, and `base_fits` identifies its code and settings."""
     key = partial(posterior_datasets, scenario=scenario, arm=arm, modules=modules, recomputed=recomputed)
     revision = FIT_REVISION["python" if arm.fit.python else "stan"]
-    programs = [program.digest if program else None for program in (replicating, refitting)]
+    programs = [_stan_program(program) if program else None for program in (replicating, refitting)]
     current = key(simulator.current, base_fits=[revision, *base_fits], programs=programs)
     # In format 2 a model was built with stanc's optimiser, and base fits had no revision.
     if not arm.fit.python or scenario.simulator.replicate or revision != 1:
         return Keys(current, None)
-    programs = [replicating.text_digest if replicating else None, None]
-    return Keys(current, key(simulator.former, base_fits=base_fits, programs=programs))
+    former_programs = [replicating.text_digest if replicating else None, None]
+    return Keys(current, key(simulator.former, base_fits=base_fits, programs=former_programs))
 
 
 def python_code(function: PythonFunction, modules: Sequence[SourceFile]) -> list[str]:
@@ -172,8 +171,12 @@ def stan_fits(
     return [*code, log_lik, summed, sorted(generated), sorted(arm.unused_data)]
 
 
-def stan_code(digest: str, fit: FitSpec, cmdstan: str) -> list[object]:
-    return [digest, cmdstan, fit.method, fit.effort, fit.draws, fit.inits, sorted(fit.options.items())]
+def stan_code(program: Program, fit: FitSpec) -> list[object]:
+    return [*_stan_program(program), fit.method, fit.effort, fit.draws, fit.inits, sorted(fit.options.items())]
+
+
+def _stan_program(program: Program) -> list[str]:
+    return [program.digest, program.engine.name, program.engine.version]
 
 
 def basis_of(experiment: Experiment, folder: Path) -> Basis:

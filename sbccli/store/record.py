@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sbccli.errors import Location, require_known
+from sbccli.experiment.spec import STANLI
 from sbccli.store.inputs import EXPERIMENT
 from sbccli.values import Values, variable_of
 
@@ -72,6 +73,8 @@ class ArmRecord:
     inputs: list[str] = field(default_factory=list)
     written_as: str = ""
     """The experiment's name for the arm, whose fitter may return this one among several."""
+    engine: str = ""
+    """That of its fits, if Stan makes them. An earlier release, which had only CmdStan, left it empty."""
 
     @property
     def received(self) -> list[str]:
@@ -102,6 +105,24 @@ class ScenarioRecord:
 
     def datasets_of(self, arm: ArmRecord) -> str:
         return arm.datasets or self.fingerprint
+
+
+@dataclass(frozen=True)
+class EngineRecord:
+    program: str
+    digest: str
+    engine: str
+    reason: str
+    """Why it is not the engine that the experiment asks for."""
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    """How stanli compared with CmdStan."""
+
+    result: str
+    """`agrees`, `differs`, or `unavailable` if CmdStan could not be run."""
+    note: str
 
 
 @dataclass(frozen=True)
@@ -137,6 +158,10 @@ class RunRecord:
     source: str = ""
     """The experiment file, as seen from the report directory."""
     basis: Basis = field(default_factory=dict)
+    engines: list[EngineRecord] = field(default_factory=list)
+    fallbacks: dict[str, str] = field(default_factory=dict)
+    """By their digests, why some programs turned out to need CmdStan."""
+    confirmation: Confirmation | None = None
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -146,6 +171,10 @@ class RunRecord:
     @property
     def is_optimised(self) -> bool:
         return any(arm.optimisation == "O1" for _, arm in self.arms())
+
+    @property
+    def uses_stanli(self) -> bool:
+        return STANLI in self.versions
 
     @property
     def last_sim(self) -> int:
@@ -163,6 +192,8 @@ class RunRecord:
     @property
     def own_warnings(self) -> list[str]:
         """Those that are about no one arm."""
+        if self.confirmation and self.confirmation.result == "differs":
+            return [f"do not use these results: {self.confirmation.note}", *self.warnings]
         return [OPTIMISED, *self.warnings] if self.is_optimised else self.warnings
 
     @property
@@ -178,4 +209,12 @@ class RunRecord:
             for scenario in fields["scenarios"]
         ]
         early_stop = fields["early_stop"] and EarlyStop(**fields["early_stop"])
-        return cls(**{**fields, "scenarios": scenarios, "early_stop": early_stop})
+        engines = [EngineRecord(**engine) for engine in fields.get("engines", [])]
+        confirmation = Confirmation(**fields["confirmation"]) if fields.get("confirmation") else None
+        parts: dict[str, Any] = {
+            "scenarios": scenarios,
+            "early_stop": early_stop,
+            "engines": engines,
+            "confirmation": confirmation,
+        }
+        return cls(**{**fields, **parts})

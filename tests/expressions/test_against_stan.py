@@ -13,7 +13,7 @@ from sbccli.experiment.spec import StanSource
 from sbccli.expressions.entry import GLMS, Entry
 from sbccli.expressions.functions import FUNCTIONS
 from sbccli.expressions.laws import FAMILIES
-from sbccli.stan.build import compile_program, describe
+from sbccli.stan.description import describe
 
 DRAWS = 4000
 # Some 400 comparisons of samples are made, and a wrong parameterisation gives p-values far below this.

@@ -10,7 +10,7 @@ import pytest
 from sbccli.readings.widening.apply import apply_factors, read_draws
 from sbccli.readings.widening.checks import WidenOptions
 from sbccli.readings.widening.factors import find_factors
-from sbccli.stan.program import StanError
+from sbccli.stan.failures import StanError
 from sbccli.store.database import open_store
 from tests.support import CASES, CONJUGATE, NORMAL, REFERENCE, ROOT, Project, conjugate
 

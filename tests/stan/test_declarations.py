@@ -6,8 +6,8 @@ from sbccli.checks.bounds import supports
 from sbccli.errors import Location
 from sbccli.experiment.files import read_file
 from sbccli.experiment.spec import StanSource
-from sbccli.stan.build import describe
 from sbccli.stan.declarations import declarations, explained
+from sbccli.stan.description import describe
 from sbccli.stan.program import Program
 
 

@@ -8,8 +8,8 @@ import pytest
 
 from sbccli.fitters.base import WHOLE
 from sbccli.runner.simulation import Purpose
-from sbccli.stan.process import Finished
-from sbccli.stan.toolchain import ensure_toolchain
+from sbccli.stan.cmdstan.process import Finished
+from sbccli.stan.cmdstan.toolchain import ensure_toolchain
 from tests.support import NORMAL
 
 
@@ -87,7 +87,7 @@ def test_setup_installs_once_where_there_is_no_cmdstan(project, toolchain, monke
             (prefix / "complete").touch()
         return Finished(0, "the network is down")
 
-    monkeypatch.setattr("sbccli.stan.toolchain.run_process", link_in_place_of_download)
+    monkeypatch.setattr("sbccli.stan.cmdstan.toolchain.run_process", link_in_place_of_download)
     monkeypatch.setattr(shutil, "which", lambda name: name)
     cache = project.folder / "cache"
     project.environment |= {"SBC_CACHE_DIR": str(cache), "HOME": str(project.folder), "CMDSTAN": "", "CONDA_PREFIX": ""}

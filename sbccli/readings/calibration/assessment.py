@@ -20,6 +20,7 @@ from sbccli.store.database import Store
 from sbccli.store.record import RunRecord
 
 REFITS = 5
+SUSPECTS = 3
 NOTHING_RANKED = "Nothing was ranked: every quantity is constant or left out. Check `quantities` and `exclude`."
 
 
@@ -122,6 +123,16 @@ class Assessment:
             distances[series.sim[is_worse]], worst_row[series.sim[is_worse]] = distance[is_worse], at
         order = np.argsort(-distances, kind="stable")[:count].tolist()
         return [(sim, rows[worst_row[sim]]) for sim in order if distances[sim] > 0]
+
+    def suspect_simulations(self, store: Store) -> dict[str, list[int]]:
+        """By fingerprint, where a fault of the engine would most likely show: the worst fits, and failed ones."""
+        found = {}
+        for health in self.health:
+            if self.verdict_of(health) is not Verdict.PASS:
+                fits = health.results.arm.fingerprint
+                worst = [sim for sim, _ in self.worst_simulations(health, SUSPECTS)]
+                found[fits] = sorted({*worst, *store.failed(fits, SUSPECTS)})
+        return found
 
     @cached_property
     def simulations_to_refit(self) -> dict[str, list[int]]:

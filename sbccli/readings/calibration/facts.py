@@ -5,12 +5,14 @@ from functools import partial
 
 from sbccli.errors import Exit, listing
 from sbccli.experiment.selection import JOINT_LOG_LIK
+from sbccli.experiment.spec import CMDSTAN
 from sbccli.readings.calibration.advice import by_text
-from sbccli.readings.calibration.assessment import Assessment
+from sbccli.readings.calibration.assessment import Assessment, Verdict
 from sbccli.readings.calibration.posterior_notes import truths_fact
+from sbccli.readings.registry import MAIN
 from sbccli.report.wording import counted
 from sbccli.scoring.health import FitHealth
-from sbccli.store.record import ArmRecord
+from sbccli.store.record import ArmRecord, RunRecord
 
 
 def log_lik_fact(arm: ArmRecord) -> str:
@@ -55,8 +57,30 @@ def _labelled(assessment: Assessment, name: str, text_of: Callable[[FitHealth], 
     return [(name, text) for text in by_text(assessment, lambda health: [text_of(health)])]
 
 
+def engine_facts(record: RunRecord, *, needs_confirming: bool = False) -> list[tuple[str, str]]:
+    programs: dict[tuple[str, str], list[str]] = {}
+    for used in record.engines:
+        programs.setdefault((used.engine, used.reason), []).append(used.program)
+    texts = []
+    for (engine, reason), names in programs.items():
+        text = f"{'CmdStan' if engine == CMDSTAN else engine} {record.versions[engine]}"
+        if reason or len(programs) > 1:
+            text += f" for {' and '.join(names)}"
+        texts.append(f"{text}, since {reason}" if reason else text)
+    facts = [("Engine", "; ".join(texts))] if texts else []
+    confirmation = record.confirmation
+    if confirmation:
+        state = "confirmed" if confirmation.result == "agrees" else "unconfirmed"
+        facts.append(("Confirmation", f"{state}: {confirmation.note}"))
+    elif needs_confirming and record.uses_stanli:
+        facts.append(("Confirmation", "unconfirmed: the run ended first. Run it again to compare stanli with CmdStan"))
+    return facts
+
+
 def fits_facts(assessment: Assessment) -> list[tuple[str, str]]:
     facts = _labelled(assessment, "Fits", partial(_fits_fact, with_counts=len(assessment.health) == 1))
+    needs_confirming = assessment.record.command == MAIN and assessment.verdict in (Verdict.FAIL, Verdict.INCONCLUSIVE)
+    facts += engine_facts(assessment.record, needs_confirming=needs_confirming)
     facts += _labelled(assessment, "Truths", truths_fact)
     return facts + _labelled(assessment, "Accepted", _accepted) if assessment.record.accept else facts
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from sbccli.errors import Exit, listing
 from sbccli.experiment.needs import FOR_CALIBRATION
 from sbccli.plan.planner import Plan
-from sbccli.readings.base import Reading
+from sbccli.readings.base import Confirm, Reading
 from sbccli.readings.calibration.advice import by_text, notes
 from sbccli.readings.calibration.assessment import Assessment, Verdict, assess
 from sbccli.readings.calibration.facts import calibration_facts
@@ -52,15 +52,19 @@ class Calibration(Reading):
     def before_fits(self, plan: Plan, executor: Executor) -> RunRecord:
         return replace(plan.record, fail_fast=self.fail_fast)
 
-    def after_fits(self, run: StoredRun, loop: Loop, progress: Progress) -> Output:
+    def after_fits(self, run: StoredRun, loop: Loop, progress: Progress, confirm: Confirm) -> tuple[StoredRun, Output]:
         assessment = assess(loop.store, run.record)
+        if assessment.verdict in (Verdict.FAIL, Verdict.INCONCLUSIVE) and not progress.is_interrupted:
+            provisional = f"Provisional {assessment.verdict.upper()}: {_headline(assessment)}"
+            run = run._replace(record=confirm(run.record, provisional, assessment.suspect_simulations(loop.store)))
+            assessment = replace(assessment, record=run.record)
         if assessment.verdict is Verdict.FAIL and not self.fail_fast and not progress.is_interrupted:
             with progress.fitting():
                 loop.four_chain_refits(assessment.simulations_to_refit, progress.say)
         if self.junit:
             write_junit(self.junit, assessment)
         output = _output(assessment, loop.store, run.number)
-        return replace(output, exit_code=Exit.INTERRUPTED) if progress.is_interrupted else output
+        return run, replace(output, exit_code=Exit.INTERRUPTED) if progress.is_interrupted else output
 
 
 def _output(assessment: Assessment, store: Store, number: int) -> Output:

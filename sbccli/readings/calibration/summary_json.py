@@ -1,8 +1,9 @@
 """What summary.json has for a run, besides its summary."""
 
+from dataclasses import asdict
 from typing import Any
 
-from sbccli.experiment.spec import PYTHON
+from sbccli.experiment.spec import CMDSTAN, PYTHON
 from sbccli.fitters.base import Status
 from sbccli.readings.calibration.assessment import Assessment
 from sbccli.readings.calibration.comparison import why_crps_is_improper
@@ -34,6 +35,8 @@ def calibration_json(assessment: Assessment, number: int) -> dict[str, Any]:
             for row in assessment.failures
         ],
         "premises": premises,
+        "engines": [{name: getattr(used, name) for name in ("program", "engine", "reason")} for used in record.engines],
+        "confirmation": record.confirmation and asdict(record.confirmation),
         "crps_role": "descriptive" if why_crps_is_improper(record) else "proper",
         "baseline": record.baseline,
         "detectable": _detectable(assessment.power),
@@ -58,6 +61,7 @@ def _arm(health: FitHealth) -> dict[str, Any]:
         "scenario": health.results.scenario,
         "arm": arm.name,
         **{name: getattr(arm, name) for name in ("model", "method", "effort", "draws", "fingerprint")},
+        "engine": None if arm.method == PYTHON else arm.engine or CMDSTAN,
         "optimisation": "" if arm.method == PYTHON else arm.optimisation or "O0",
         "fits": health.counts,
         **{name: getattr(health, name) for name in ("redone", "divergent", "at_max_treedepth", "high_rhat")},

@@ -12,7 +12,7 @@ from sbccli.errors import InputError, listing
 from sbccli.experiment.files import shown_path
 from sbccli.experiment.import_isolation import as_in_a_new_process
 from sbccli.experiment.load import load_experiment
-from sbccli.experiment.spec import Experiment
+from sbccli.experiment.spec import PYTHON, Experiment
 from sbccli.fitters.base import Diagnostics
 from sbccli.plan.planner import Plan, prepare
 from sbccli.plan.reuse import in_store
@@ -23,6 +23,7 @@ from sbccli.report.progress import Progress
 from sbccli.runner.replay import Replay, Replayed
 from sbccli.scoring.results import ArmResults
 from sbccli.stan.replay_log import SCRIPT
+from sbccli.stan.stanli.isolation import isolated
 from sbccli.store.changes import changed_versions
 from sbccli.store.database import Store
 from sbccli.store.inputs import EXPERIMENT, INPUTS, write_inputs
@@ -31,7 +32,9 @@ from sbccli.workers.base import Lost, seconds_allowed
 from sbccli.workers.local import LocalExecutor
 
 NOT_THE_SAME = "NOT the same as the stored fit. The machine may differ, or a Python fitter may not draw from its `rng`"
-_OURS = re.compile(r"(step[0-9]+_\w+\.(csv|json)|(data|truth)\.json|log\.txt|repeat\.sh|(trace|pairs)\.png)")
+_OURS = re.compile(
+    r"(step[0-9]+_\w+\.(csv|json)|(data|truth)\.json|log\.txt|repeat\.sh|model(\.stan)?|(trace|pairs)\.png)"
+)
 
 
 def replay(
@@ -45,7 +48,7 @@ def replay(
 ) -> list[tuple[str, str]]:
     """Leaves its files in `target`, and says how it went."""
     arm = results.arm
-    with LocalExecutor(1) as executor, stored_experiment(store, record) as experiment:
+    with LocalExecutor(1) as executor, isolated(executor), stored_experiment(store, record) as experiment:
         plan = _same_plan(experiment, store, record, results, progress)
         target.mkdir(parents=True, exist_ok=True)
         for path in (path for path in target.iterdir() if _OURS.fullmatch(path.name)):
@@ -91,11 +94,14 @@ def _same_plan(
 ) -> Plan:
     own = [scenario for scenario in experiment.scenarios if scenario.name == results.scenario]
     with as_in_a_new_process():
-        plan, edited = in_store(prepare(experiment, progress.say, own), store)
+        fallbacks = record.fallbacks
+        plan, edited = in_store(prepare(experiment, progress.say, fallbacks, own), store)
     store.connection.rollback()
     if results.arm.fingerprint not in [job.fingerprint for job in plan.jobs]:
         changed = changed_versions(record, plan.record) + edited
         cause = f"{listing(changed)} has changed" if changed else "code that it imports has changed"
+        if results.arm.method != PYTHON and not results.arm.engine:
+            cause = "an earlier release of sbc made it, with another sampler"
         if record.is_optimised:
             cause = "it was built with `stanc --O1`, which sbc no longer uses"
         raise InputError(f"this would not be the same fit: {cause}", "run the experiment again first")

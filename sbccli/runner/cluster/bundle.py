@@ -17,9 +17,10 @@ from sbccli.errors import InputError
 from sbccli.experiment.files import SourceFile
 from sbccli.experiment.imports import imported_libraries
 from sbccli.experiment.user_code import script_folders
-from sbccli.stan.build import compile_program, describe
+from sbccli.stan.cmdstan.engine import CmdStan, on_cmdstan
+from sbccli.stan.cmdstan.toolchain import ensure_toolchain
+from sbccli.stan.description import Description
 from sbccli.stan.program import Program
-from sbccli.stan.toolchain import ensure_toolchain
 
 CMDSTAN = "CmdStan"
 
@@ -39,15 +40,17 @@ class _Packer(pickle.Pickler):
     def __init__(self, stream: io.BytesIO) -> None:
         super().__init__(stream)
         self.files: dict[Path, SourceFile] = {}
-        self.has_programs = False
+        self.engines: dict[str, str] = {}
 
     def persistent_id(self, item: Any) -> Any:
         if isinstance(item, SourceFile):
             self.files[item.path] = item
             return "file", str(item.path)
         if isinstance(item, Program):
-            self.has_programs = True
-            return "program", vars(item)
+            is_compiled = isinstance(item.engine, CmdStan)
+            self.engines[CMDSTAN if is_compiled else item.engine.name] = item.engine.version
+            if is_compiled:
+                return "compiled", (item.source, item.includes, item.code, item.text_digest)
         return ("path", str(item)) if isinstance(item, Path) else None
 
 
@@ -57,8 +60,7 @@ def pack(work: object) -> Bundle:
     scripts = [file for path, file in packer.files.items() if path.suffix == ".py"]
     versions = versions_here(imported_libraries(scripts))
     versions = {name: version for name, version in versions.items() if version}
-    if packer.has_programs:
-        versions[CMDSTAN] = ensure_toolchain(lambda _: None).version
+    versions |= packer.engines
     files = {path: file.content for path, file in packer.files.items()}
     return Bundle(stream.getvalue(), files, Path.cwd(), _import_roots([file.path for file in scripts]), versions)
 
@@ -119,25 +121,22 @@ class _Unpacker(pickle.Unpickler):
 
     def persistent_load(self, identity: Any) -> Any:
         kind, content = identity
-        if kind == "program":
-            return self._built(Program(**content))
+        if kind == "compiled":
+            return self._built(Description(*content))
         path = mirrored(self.root, content)
         return SourceFile(path, self.bundle.files[Path(content)]) if kind == "file" else path
 
-    def _built(self, program: Program) -> Program:
+    def _built(self, described: Description) -> Program:
         """The compile cache and its lock make that once for each machine."""
-        if program.text_digest not in self.programs:
+        if described.text_digest not in self.programs:
             toolchain = ensure_toolchain(lambda _: None)
             require_same(self.worker, {CMDSTAN: toolchain.version}, self.bundle.versions)
-            built = compile_program(describe(program.source, toolchain), toolchain, lambda _: None)
-            name = f"the code of {program.name}"
-            require_same(self.worker, {name: built.digest[:8]}, {name: program.digest[:8]})
-            self.programs[program.text_digest] = built
-        return self.programs[program.text_digest]
+            self.programs[described.text_digest] = on_cmdstan(described, toolchain, lambda _: None)
+        return self.programs[described.text_digest]
 
 
 def unpack(bundle: Bundle, root: Path, worker: str) -> Any:
-    """Lay its files out under `root` as they lie on the launcher, and compile its programs."""
+    """Lay its files out under `root` as they lie on the launcher, and compile what CmdStan runs."""
     require_same(worker, versions_here(bundle.versions), bundle.versions)
     mirrored(root, bundle.folder).mkdir(parents=True, exist_ok=True)
     for path, content in bundle.files.items():

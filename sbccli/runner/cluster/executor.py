@@ -21,7 +21,7 @@ from sbccli.runner.cluster.worker import (
     name_and_versions,
     run_batch,
 )
-from sbccli.stan.toolchain import Say
+from sbccli.stan.cmdstan.toolchain import Say
 from sbccli.workers.base import Lost, Result, Task
 from sbccli.workers.local import HEARTBEAT
 

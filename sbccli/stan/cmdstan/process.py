@@ -1,7 +1,6 @@
 """Running a child process with a deadline and a bounded record of what it prints."""
 
 import os
-import re
 import selectors
 import signal
 import subprocess
@@ -12,17 +11,9 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from sbccli.errors import KilledError, ToolchainError
+from sbccli.stan.failures import TimeLimitError
 
 KEPT_AT_EACH_END = 32_768
-LONGEST_MESSAGE = 500
-LOCATION = re.compile(r"\(in '[^()]*?, line [0-9]+, column [0-9]+[^()]*\)")
-_REASON = re.compile(
-    r"Exception: |^stan::variational::|Log probability evaluates to|Gradient evaluated at the initial value is not"
-)
-
-
-class TimeLimitError(Exception):
-    pass
 
 
 class Finished(NamedTuple):
@@ -83,20 +74,3 @@ def _read_to_end(pipe: int, deadline: float | None) -> bytes:
                     return bytes(kept)
                 kept += chunk
                 del kept[KEPT_AT_EACH_END:-KEPT_AT_EACH_END]
-
-
-def stan_reasons(console: str) -> list[str]:
-    """Stan's complaints, in order, each on one line."""
-    joined = re.sub(r"included from\s+", "included from ", console)
-    lines = (line.strip() for line in joined.splitlines() if _REASON.search(line))
-    return [re.sub(r"'include[0-9]+/", "'", line.replace("Exception: ", ""))[:LONGEST_MESSAGE] for line in lines]
-
-
-def failure_message(finished: Finished) -> str:
-    if finished.code < 0:
-        return f"Stan was stopped by a signal: {signal.strsignal(-finished.code)}"
-    reasons = stan_reasons(finished.console)
-    if "Initialization failed" in finished.console:
-        return "Initialization failed" + (f": {reasons[0]}" if reasons else "")
-    last_message = " ".join(finished.console.strip().rpartition("\n\n")[2].split())
-    return reasons[-1] if reasons else last_message[-LONGEST_MESSAGE:] or f"Stan exited with code {finished.code}"

@@ -1,4 +1,4 @@
-"""`python -m sbccli.stan.install SPEC PREFIX` installs a conda-forge package, and marks the prefix as complete."""
+"""`python -m sbccli.stan.cmdstan.install SPEC PREFIX` installs a conda-forge package, and marks it as complete."""
 
 import asyncio
 import sys

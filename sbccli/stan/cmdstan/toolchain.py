@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from sbccli.errors import ToolchainError
-from sbccli.stan.process import run_process
+from sbccli.stan.cmdstan.process import run_process
 
 OLDEST_VERSION = (2, 37)
 INSTALLED_VERSION = "2.39"
@@ -153,7 +153,7 @@ def _install(prefix: Path) -> None:
         )
     shutil.rmtree(prefix, ignore_errors=True)
     # In a process of its own, so that Ctrl-C stops it and its threads do not outlive it.
-    command = [sys.executable, "-m", "sbccli.stan.install", f"cmdstan={INSTALLED_VERSION}", str(prefix)]
+    command = [sys.executable, "-m", "sbccli.stan.cmdstan.install", f"cmdstan={INSTALLED_VERSION}", str(prefix)]
     finished = run_process(command, prefix.parent, own_group=True)
     if not (prefix / "complete").exists():
         raise ToolchainError(

@@ -1,0 +1,1 @@
+"""The default engine: stanli, which runs Stan programs in-process with nothing to compile."""

@@ -1,0 +1,39 @@
+"""Holding values to their declared shapes. stanli counts only the elements, and would read a transposed matrix."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from sbccli.stan.draws import Draws
+from sbccli.stan.failures import StanError
+from sbccli.values import Array, Value, is_plain
+
+DATA, PARAMETER = "data", "parameter"
+
+
+def require_shape(stage: str, name: str, value: Value | None, declared: tuple[int, ...]) -> None:
+    """The messages are CmdStan's. As there, what has no elements may be missing or have any shape."""
+    about = f"processing stage={stage} initialization; variable name={name}"
+    if value is not None and (not is_plain(value) or value.dtype.kind == "c"):
+        raise StanError(f"variable is not made of real numbers; {about}", in_data=stage == DATA)
+    if not math.prod(declared) and (value is None or not value.size):
+        return
+    if value is None:
+        raise StanError(f"variable does not exist; {about}", in_data=stage == DATA)
+    if value.shape != declared:
+        ours, theirs = (",".join(map(str, shape)) for shape in (declared, value.shape))
+        raise StanError(
+            f"mismatch in dimension declared and found in context; {about}; dims declared=({ours}); "
+            f"dims found=({theirs})",
+            in_data=stage == DATA,
+        )
+
+
+def as_row(header: str, parameters: Mapping[str, Value]) -> Array:
+    """In the order of Stan's output."""
+    row = [np.empty(0)]
+    for name, variable in Draws(header, np.empty(0)).variables.items():
+        require_shape(PARAMETER, name, parameters.get(name), variable.dimensions)
+        row.append(parameters[name].ravel(order="F"))
+    return np.concatenate(row)
