@@ -1,7 +1,7 @@
-"""SBC as a user writes it without sbc: `python -m benchmarks.baseline CASE EXECUTABLE N_SIMS`.
+"""SBC as a user writes it without sbc: `python -m benchmarks.baseline CASE PROGRAM N_SIMS`.
 
 Two processes call cmdstanpy on a stock build, one chain of 1000 + 1000, and rank every tenth draw. It computes no
-log-likelihood, no diagnostics, no test and no report.
+log-likelihood, no diagnostics, no test and no report. PROGRAM is an executable, or a Stan file to compile first.
 """
 
 import logging
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from cmdstanpy import CmdStanModel
 
+from benchmarks.cases import autoregression as autoregression_simulator
 from benchmarks.cases import ode as ode_simulator
 
 Simulation = tuple[dict[str, Any], dict[str, Any]]
@@ -56,6 +57,27 @@ def wide(rng: np.random.Generator) -> Simulation:
     return truth, {"J": 998, "y": rng.poisson(np.exp(truth["mu"] + truth["tau"] * truth["z"]))}
 
 
+def varying(rng: np.random.Generator) -> Simulation:
+    x, group = rng.normal(size=300), rng.integers(1, 31, 300)
+    truth = {"mu": rng.normal(), "slope": rng.normal(), "z": rng.normal(size=30)}
+    truth |= {"tau": abs(rng.normal(0, 0.5)), "sigma": rng.lognormal(0, 0.3)}
+    y = rng.normal(truth["mu"] + truth["tau"] * truth["z"][group - 1] + truth["slope"] * x, truth["sigma"])
+    return truth, {"N": 300, "J": 30, "group": group, "x": x, "y": y}
+
+
+def irt(rng: np.random.Generator) -> Simulation:
+    truth = {"ability": rng.normal(size=40), "difficulty": rng.normal(size=12)}
+    truth["discrimination"] = rng.lognormal(0, 0.3, 12)
+    odds = truth["discrimination"] * (truth["ability"][:, None] - truth["difficulty"])
+    return truth, {"P": 40, "I": 12, "correct": rng.logistic(size=odds.shape) < odds}
+
+
+def autoregression(rng: np.random.Generator) -> Simulation:
+    data = {"K": 3, "T": 200}
+    truth = autoregression_simulator.prior(rng, data)
+    return truth, data | autoregression_simulator.likelihood(rng, truth, data)
+
+
 def ranks(sim: int) -> dict[str, Any]:
     truth, data = SIMULATE(np.random.default_rng(sim))
     fit = MODEL.sample(data, chains=1, iter_warmup=1000, iter_sampling=1000, seed=sim, show_progress=False)
@@ -64,7 +86,8 @@ def ranks(sim: int) -> dict[str, Any]:
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    SIMULATE = {case.__name__: case for case in (schools, regression, glmm, ode, gp, wide)}[sys.argv[1]]
-    MODEL = CmdStanModel(exe_file=sys.argv[2])
+    cases = schools, regression, glmm, ode, gp, wide, varying, irt, autoregression
+    SIMULATE = {case.__name__: case for case in cases}[sys.argv[1]]
+    MODEL = CmdStanModel(sys.argv[2]) if sys.argv[2].endswith(".stan") else CmdStanModel(exe_file=sys.argv[2])
     with multiprocessing.get_context("fork").Pool(2) as pool:
         print(len(pool.map(ranks, range(int(sys.argv[3])), chunksize=1)))

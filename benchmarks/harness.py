@@ -1,15 +1,16 @@
 """What the benchmarks share: the cases, and timing a whole process."""
 
-import hashlib
 import os
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from sbccli.stan.cmdstan.toolchain import cache_folder, ensure_toolchain
+from sbccli.api.templates import describe_file
+from sbccli.stan.cmdstan.build import executable_for
+from sbccli.stan.cmdstan.toolchain import ensure_toolchain
 
 ROOT = Path(__file__).parents[1]
 SBC = [str(Path(sys.executable).with_name("sbc"))]
@@ -29,21 +30,23 @@ def experiment(case: str) -> Path:
     )
 
 
-def measure(command: Sequence[object], *, codes: Sequence[int] = (0, 1)) -> Measured:
+def measure(
+    command: Sequence[object], *, codes: Sequence[int] = (0, 1), environment: Mapping[str, str] = ENVIRONMENT
+) -> Measured:
     start = time.perf_counter()
     done = subprocess.run(
-        list(map(str, command)), cwd=ROOT, env=ENVIRONMENT, capture_output=True, text=True, check=False
+        list(map(str, command)), cwd=ROOT, env=environment, capture_output=True, text=True, check=False
     )
     if done.returncode not in codes:
         sys.exit(f"{command} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
     return Measured(time.perf_counter() - start, done.returncode, done.stdout)
 
 
-def run_command(case: str, out: Path | str, n_sims: int, *extra: object) -> list[object]:
+def run_command(case: str | Path, out: Path | str, n_sims: int, *extra: object) -> list[object]:
     return [
         *SBC,
         "run",
-        experiment(case),
+        case if isinstance(case, Path) else experiment(case),
         "--out",
         out,
         "--fresh",
@@ -57,12 +60,4 @@ def run_command(case: str, out: Path | str, n_sims: int, *extra: object) -> list
 
 
 def stock_build(case: str) -> Path:
-    """The executable that CmdStan's own makefile gives, with no flags."""
-    toolchain, source = ensure_toolchain(print), experiment(case).with_suffix(".stan").read_bytes()
-    target = cache_folder() / "stock" / toolchain.version / hashlib.sha256(source).hexdigest()[:16] / case
-    if not target.exists():
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.with_suffix(".stan").write_bytes(source)
-        environment = toolchain.build_environment()
-        subprocess.run(["make", str(target)], cwd=toolchain.path, env=environment, check=True, capture_output=True)
-    return target
+    return executable_for(describe_file(experiment(case).with_suffix(".stan")), ensure_toolchain(print), print)

@@ -1,7 +1,10 @@
 import pytest
 from hypothesis import settings
 
+from sbccli.api import engines
+from sbccli.api.engines import confirm
 from sbccli.stan.cmdstan.toolchain import ensure_toolchain
+from sbccli.store.record import Confirmation
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -19,3 +22,17 @@ def project(tmp_path):
 @pytest.fixture(scope="session")
 def toolchain():
     return ensure_toolchain(print)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def without_confirmation():
+    """Each model that fails would be compiled. Tests that are about that ask for `with_confirmation`."""
+    skipped = Confirmation("unavailable", "this test does not compile its model")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(engines, "confirm", lambda *_: skipped)
+        yield
+
+
+@pytest.fixture
+def with_confirmation(monkeypatch):
+    monkeypatch.setattr(engines, "confirm", confirm)

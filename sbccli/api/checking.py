@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from sbccli.api import engines
 from sbccli.api.arguments import Names, as_names
-from sbccli.api.engines import confirm, with_fallbacks
 from sbccli.api.from_python import GivenExperiment
 from sbccli.checks.context import CheckContext
 from sbccli.errors import Location, require_known
@@ -76,7 +76,7 @@ def check_for(command: str | None, given: GivenExperiment, progress: Progress) -
         command = next((name for name, reading in known.items() if reading.suits(keys)), MAIN)
     require_known(command, known, "command", Location("--for"))
     reading = known[command]
-    return with_fallbacks(partial(_check, reading, given.load(reading.needs), progress))
+    return engines.with_fallbacks(partial(_check, reading, given.load(reading.needs), progress))
 
 
 def _check(reading: Reading, experiment: Experiment, progress: Progress, fallbacks: Mapping[str, str]) -> CheckResult:
@@ -95,9 +95,9 @@ def _check(reading: Reading, experiment: Experiment, progress: Progress, fallbac
         headline = f"FAIL: the densities of the model and the simulator differ. {IF_MISMATCH_IS_MEANT}"
     if not ok and record.uses_stanli:
         progress.say("Provisional FAIL: the densities differ. Confirming stanli against CmdStan")
-        record = replace(record, confirmation=confirm(plan.comparisons, progress.say))
-    engines = dict(engine_facts(record))
-    return CheckResult(ok, headline, record.all_warnings, [_described(*pair) | engines for pair in record.arms()])
+        record = replace(record, confirmation=engines.confirm(plan.comparisons, progress.say))
+    facts = dict(engine_facts(record))
+    return CheckResult(ok, headline, record.all_warnings, [_described(*pair) | facts for pair in record.arms()])
 
 
 def _described(scenario: ScenarioRecord, arm: ArmRecord) -> dict[str, str]:

@@ -25,6 +25,8 @@ SHORT_WARMUP = 200
 CAREFUL_WARMUP = {"iter_warmup": 1000, "adapt_delta": 0.95}
 FIRST_DRAWS_PER_KEPT = 3
 MAX_GROWTH = 1.25
+# A first attempt that would need this many times the cap is stuck.
+HOPELESS = 2
 # Each attempt numbers its stretches from here, so that no two share a random stream.
 FIRST_ID_OF_REDO = 1001
 
@@ -91,14 +93,14 @@ class Nuts(StanFitter):
         try:
             chain_ids = itertools.count(1)
             warmed = self._warmed(session, request, inits, chain_ids)
-            sample = self._extended(session, request, warmed, chain_ids, until_divergence=True)
+            sample = self._extended(session, request, warmed, chain_ids, may_give_up=True)
             if not sample.divergences and self._is_enough(sample, request):
                 return self._thinned(session, sample, request)
         except StanError:
-            # Such as a pilot's metric of the wrong size; a real fault shows again below.
+            # Such as a pilot's metric of the wrong size, or too short a warm-up; a real fault shows again below.
             pass
         careful = Warmed(inits, CAREFUL_WARMUP | self.spec.options)
-        sample = self._extended(session, request, careful, itertools.count(FIRST_ID_OF_REDO), until_divergence=False)
+        sample = self._extended(session, request, careful, itertools.count(FIRST_ID_OF_REDO), may_give_up=False)
         fit = self._thinned(session, sample, request)
         return replace(fit, diagnostics=replace(fit.diagnostics, redone=True))
 
@@ -110,7 +112,7 @@ class Nuts(StanFitter):
         return Warmed(inits, {"iter_warmup": STAN_ITERATIONS if has_windows else SHORT_WARMUP} | self.spec.options)
 
     def _extended(
-        self, session: Session, request: Request, warmed: Warmed, chain_ids: Iterator[int], *, until_divergence: bool
+        self, session: Session, request: Request, warmed: Warmed, chain_ids: Iterator[int], *, may_give_up: bool
     ) -> Sample:
         """One chain, made longer until it meets the ESS rule or the cap."""
         kept = self.spec.draws
@@ -118,12 +120,10 @@ class Nuts(StanFitter):
         length = kept * math.ceil(FIRST_DRAWS_PER_KEPT * request.ess_margin * max(1, 100 / kept))
         options = warmed.options | {"iter_sampling": length}
         sample = self._judged(session.sample(options, {next(chain_ids): warmed.start}))
-        while (
-            sample.total < cap
-            and not self._is_enough(sample, request)
-            and not (until_divergence and sample.divergences)
-        ):
+        while sample.total < cap and not self._is_enough(sample, request):
             needed = sample.total * request.ess_margin * kept / sample.mixing.ess_for_rule
+            if may_give_up and (sample.divergences or needed > HOPELESS * cap):
+                break
             # A short chain's ESS is noisy, so grow it in small steps.
             total = min(cap, kept * math.ceil(min(needed, MAX_GROWTH * sample.total) / kept))
             try:

@@ -5,23 +5,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sbccli.stan.failures import StanError
 from sbccli.stan.program import Session, Start
-from sbccli.stats.metric import diagonal_inv_metric, inv_metric
+from sbccli.stats.metric import inv_metric
 from sbccli.values import Array
 
+# Under 150 iterations Stan adapts only the step size.
 STAGES = (25, 35, 50, 70, 100)
-EARLY_DEPTH = 6
-SETTLED = 0.35
-DELTA = 0.8
-SKIP = 0.3
-MINSTAGES = 1
-FINAL = 30
+FINAL_STAGE = 30
+# The first metric may be far off, and long trajectories with it are wasted.
+FIRST_TREEDEPTH = 6
+# The root mean square of the changes in the log variances: about a factor of 2.
+SETTLED = 0.7
+DRAWS_PER_DIMENSION = 1.5
 
 
 class Warmed(NamedTuple):
     start: Start
     options: dict[str, Any]
-    """With the metric, and the rest of the warm-up, which adapts only the step size."""
+    """With the metric and the rest of the warm-up."""
 
 
 def with_metric(options: Mapping[str, Any], metric: Array | None) -> dict[str, Any]:
@@ -35,19 +37,31 @@ def diagonal_of(metric: Array) -> Array:
 
 
 def warm_up(session: Session, start: Start, options: Mapping[str, Any], chain_ids: Iterator[int]) -> Warmed:
-    estimate = diagonal_inv_metric if options.get("only_diag") else inv_metric
-    options = {"adapt_delta": DELTA} | dict(options)
-    for number, length in enumerate(STAGES):
-        stage = options | {"iter_warmup": length, "iter_sampling": 0, "save_warmup": True}
-        if number == 0:
-            stage["max_treedepth"] = min(EARLY_DEPTH, options.get("max_treedepth", EARLY_DEPTH))
+    """Raises StanError if the chain is still climbing at the end."""
+    depth = {"max_treedepth": min(FIRST_TREEDEPTH, options.get("max_treedepth", FIRST_TREEDEPTH))}
+    since_arrival: list[Array] = []
+    for length in STAGES:
+        stage = {**options, **depth, "iter_warmup": length, "iter_sampling": 0, "save_warmup": True}
         (chain,) = session.sample(stage, {next(chain_ids): start}, with_gradients=True)
         assert chain.positions is not None and chain.gradients is not None and chain.inv_metric is not None
-        later, before = slice(int(SKIP * length), None), diagonal_of(chain.inv_metric)
-        metric = estimate(chain.positions[later], chain.gradients[later], before)
-        start = chain.draws.row(-1, session.program.interface.parameters)
+        before = diagonal_of(chain.inv_metric)
+        arrival = _arrival(chain.draws.column("lp__"), len(before))
+        usable = np.stack([chain.positions, chain.gradients])[:, min(arrival, length // 2) :]
+        since_arrival = [*since_arrival, usable] if arrival <= length // 2 else []
+        positions, gradients = np.concatenate(since_arrival or [usable], axis=1)
+        metric = inv_metric(positions, gradients, before)
+        start, depth = chain.draws.row(-1, session.program.interface.parameters), {}
         options = with_metric(options, metric) | {"step_size": chain.step_size}
-        change = np.log(diagonal_of(metric) / before)
-        if number + 1 >= MINSTAGES and np.sqrt(np.mean(change**2)) < 2 * SETTLED:
+        is_settled = np.sqrt(np.mean(np.log(diagonal_of(metric) / before) ** 2)) < SETTLED
+        has_enough_draws = metric.ndim == 1 or len(positions) >= DRAWS_PER_DIMENSION * len(metric)
+        if since_arrival and is_settled and has_enough_draws:
             break
-    return Warmed(start, options | {"iter_warmup": FINAL})
+    if not since_arrival:
+        raise StanError("the chain has not reached the posterior")
+    return Warmed(start, {**options, "iter_warmup": FINAL_STAGE})
+
+
+def _arrival(log_densities: Array, dimensions: int) -> int:
+    """The first iteration that is about as probable as the last third. That varies by sqrt(dimensions / 2) by chance."""
+    usual = np.median(log_densities[-len(log_densities) // 3 :])
+    return int(np.argmax(log_densities >= usual - np.sqrt(dimensions / 2) - 1))

@@ -63,9 +63,9 @@ class PoolingGuard:
             old | {name: np.concatenate([old[name], fresh[name]], axis) for name, axis in self.axes.items()}
             for old, fresh in zip(points, new, strict=True)
         ]
-        observed = self._terms(self.before, [{}], points, Session.log_density)
+        observed = self._terms(self.before, [{}], points)
         pools = [self.source.pool(replicate.data) for replicate in self.replicates]
-        pooled = self._terms(self.after, pools, both, Session.log_density)
+        pooled = self._terms(self.after, pools, both)
         alone = [replicate.data for replicate in self.replicates]
         if np.isfinite(observed).any() and (pooled == -math.inf).all():
             raise self._broken(
@@ -94,7 +94,7 @@ class PoolingGuard:
         if self.after.program.digest == self.before.program.digest:
             self._check_additive(pooled, observed, new, both)
         elif ours is not None and comparison.result == "differs":
-            differences = self._terms(self.before, alone, points, Session.log_density) - ours
+            differences = self._terms(self.before, alone, points) - ours
             if self._spread(differences[1:], -differences[:1], least=negligible(self.before.program.interface)) == 0:
                 raise self._broken(
                     "it does not add the likelihood of the replicate, on which the simulator and "
@@ -119,7 +119,7 @@ class PoolingGuard:
     def _check_additive(self, pooled: Array, observed: Array, new: list[Values], both: list[Values]) -> None:
         """Even without a log-likelihood: what one part adds to the other must not depend on that other."""
         pool, (first, *others) = self.source.pool, [replicate.data for replicate in self.replicates]
-        alone = self._terms(self.before, [first, *others], new, Session.log_density)
+        alone = self._terms(self.before, [first, *others], new)
         if spread := self._spread(pooled[1:], -alone[1:], -pooled[:1], alone[:1]):
             raise self._broken(
                 f"what the observed data add to log p(θ | replicate) depends on the replicate, by {spread:.3g}",
@@ -128,12 +128,10 @@ class PoolingGuard:
         # Replicates of a series may all start alike. Then only another first part shows the seam.
         other_pool = replace(pool, data=replace(pool.data, values=pool.data.values | first))
         try:
-            swapped = self._terms(
-                self.after, [first | other_pool(other) for other in others], both, Session.log_density
-            )
+            swapped = self._terms(self.after, [first | other_pool(other) for other in others], both)
         except InputError:
             return
-        first_alone = self._terms(self.before, [first], self.points, Session.log_density)
+        first_alone = self._terms(self.before, [first], self.points)
         if spread := self._spread(pooled[1:], -observed, -swapped, first_alone):
             raise self._broken(f"what a replicate adds depends on the data that it is appended to, by {spread:.3g}")
 
@@ -173,7 +171,7 @@ class PoolingGuard:
         evaluator: ModelEvaluator,
         datasets: Sequence[Values],
         points: Sequence[Values],
-        term: Callable[[Session, Values], float],
+        term: Callable[[Session, Values], float] = lambda session, point: session.log_density(point),
     ) -> Array:
         """A row for each dataset; NaN where the model was not evaluated."""
         table = np.full((len(datasets), len(points)), math.nan)

@@ -13,6 +13,7 @@ from sbccli.experiment.spec import StanSource
 from sbccli.expressions.entry import GLMS, Entry
 from sbccli.expressions.functions import FUNCTIONS
 from sbccli.expressions.laws import FAMILIES
+from sbccli.stan.cmdstan.engine import on_cmdstan
 from sbccli.stan.description import describe
 
 DRAWS = 4000
@@ -181,11 +182,10 @@ def stan_program():
 def stan(tmp_path_factory, toolchain):
     path = tmp_path_factory.mktemp("oracle") / "oracle.stan"
     path.write_text(stan_program())
-    described = describe(StanSource(read_file(path, WHERE), (path.parent,), WHERE), toolchain)
-    program = compile_program(described, toolchain, print)
+    program = on_cmdstan(describe(StanSource(read_file(path, WHERE), (path.parent,), WHERE)), toolchain, print)
     with program.session({}, 1, time.monotonic() + 600) as session:
-        output, _ = session.run(["method=sample", f"num_samples={DRAWS}", "algorithm=fixed_param"], rows=DRAWS)
-    return output.shaped(output.numbers(output.width_for(output.variables)), output.variables)
+        draws, _ = session.repeat(None, DRAWS)
+    return draws.shaped(draws.variables)
 
 
 @pytest.fixture(scope="module")

@@ -35,7 +35,7 @@ def first_fit(project, **options):
 )
 def test_draws_equal_cmdstanpys(project, method, options):
     job, request, ours = first_fit(project, method=method, **options)
-    model = cmdstanpy.CmdStanModel(exe_file=job.fitter.program.executable)
+    model = cmdstanpy.CmdStanModel(exe_file=job.fitter.program.engine.executable)
     common = {"data": request.data, "seed": request.seed, "sig_figs": 17, "draws": 100, **options}
     if method == "pathfinder":
         theirs = model.pathfinder(**common).stan_variable("sigma")

@@ -152,7 +152,7 @@ def stan(tmp_path_factory):
     factors = widened(project).table("widen").set_index(["arm", "quantity"]).k_z
     return (
         project,
-        cmdstanpy.CmdStanModel(exe_file=job.fitter.program.executable),
+        cmdstanpy.CmdStanModel(exe_file=job.fitter.program.engine.executable),
         job.request(job.source.draw(1), 1).data,
         factors,
     )

@@ -6,12 +6,13 @@ from sbccli.checks.bounds import supports
 from sbccli.errors import Location
 from sbccli.experiment.files import read_file
 from sbccli.experiment.spec import StanSource
-from sbccli.stan.declarations import declarations, explained
+from sbccli.stan.code import Code, tokenise
+from sbccli.stan.declarations import explained
 from sbccli.stan.description import describe
-from sbccli.stan.program import Program
+from sbccli.stan.stanli.engine import on_stanli
 
 
-def test_bounds_as_people_write_them(project, toolchain):
+def test_bounds_as_people_write_them(project):
     project.write("more.stan", "real<lower=-pi(), upper=pi()> angle; /* real<lower=5> free; */")
     path = project.write(
         "m.stan",
@@ -35,9 +36,8 @@ def test_bounds_as_people_write_them(project, toolchain):
         """,
     )
     source = StanSource(read_file(path, Location("test")), (project.folder,), Location("test"))
-    described = describe(source, toolchain)
-    interface, formatted = described.interface, described.formatted
-    program = Program(source, (), "", "", interface, path, declarations(formatted), (), {}, False)
+    program = on_stanli(describe(source))
+    interface = program.interface
     assert program.declarations["grid"].sizes == ("N", "2", "3")
     assert supports(program, {"N": np.array(2), "top": np.array(1.5)}, interface.outputs) == {
         **{name: [0, math.inf] for name in ["a", "b"]},
@@ -56,4 +56,4 @@ def test_bounds_as_people_write_them(project, toolchain):
 
 def test_a_censored_value_is_an_outcome_and_a_truncation_point_is_not():
     model = "model {\n  target += normal_lpdf(y | mu, 1) - normal_lccdf(L | mu, 1) + normal_lccdf(cut[1] | mu, 1);\n}\n"
-    assert explained(model) == ["y", "cut"]
+    assert explained(Code(tuple(tokenise(model, "m.stan")))) == ["y", "cut"]

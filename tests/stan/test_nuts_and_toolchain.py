@@ -24,12 +24,12 @@ from tests.support import NORMAL
     ],
 )
 def test_exact_draws_equal_cmdstanpys(project, options):
-    (job,) = project.plan(NORMAL, f"fit={json.dumps(options)}").jobs
+    (job,) = project.plan(NORMAL, f"fit={json.dumps(options)}", "fit.engine=cmdstan").jobs
     request = job.request(job.source.draw(1), 1, Purpose.FIT)
     ours = job.fitter.fit(request)
     if "inv_metric" in options:
         options = options | {"inv_metric": np.array(options["inv_metric"])}
-    model = cmdstanpy.CmdStanModel(exe_file=job.fitter.program.executable)
+    model = cmdstanpy.CmdStanModel(exe_file=job.fitter.program.engine.executable)
     theirs = model.sample(request.data, seed=request.seed, sig_figs=17, show_progress=False, **options)
     mu = theirs.stan_variable("mu")
     stride = len(mu) // 100

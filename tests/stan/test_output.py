@@ -10,6 +10,6 @@ def test_any_number_survives_whether_or_not_rows_are_cut(tmp_path_factory, table
     rows = [",".join(f"{number:.17g}" for number in row) for row in table]
     path = tmp_path_factory.getbasetemp() / "output.csv"
     path.write_text("\n".join(["# comment", header, "# adapted", *rows, "", "1,2,cut short"]))
-    output = read_output(path, ["x"] if cut else None)
-    found = output.shaped(output.numbers(output.width_for(["x"]), [2, 0]), ["x"])
-    assert len(output.rows) == 3 and np.array_equal(found["x"], table[[2, 0], 1:3], equal_nan=True)
+    draws = read_draws(path, ["x"] if cut else None)
+    assert draws.table.shape == (3, 3 if cut else table.shape[1])
+    assert np.array_equal(draws.rows([2, 0]).shaped(["x"])["x"], table[[2, 0], 1:3], equal_nan=True)

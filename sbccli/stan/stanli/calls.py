@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.ctypeslib import as_ctypes
 
 from sbccli.experiment.user_code import LONGEST_ALARM
 from sbccli.stan.draws import Draws
@@ -166,8 +167,14 @@ def parameter_header(instance: Instance) -> str:
 
 def unconstrained(instance: Instance, points: Array) -> Array:
     model = _evaluator(instance)
-    with _translating_errors():
-        return np.array([model.param_unconstrain(point) for point in np.ascontiguousarray(points)])
+    positions = np.empty((len(points), model.param_unc_num()))
+    if positions.size:
+        # BridgeStan takes four times as long over NumPy's rows as over these views of them.
+        rows = zip(as_ctypes(np.array(points, dtype=float, order="C")), as_ctypes(positions), strict=True)
+        with _translating_errors():
+            for point, position in rows:
+                model.param_unconstrain(point, out=position)
+    return positions
 
 
 def log_densities_and_gradients(instance: Instance, positions: Array) -> Array:
