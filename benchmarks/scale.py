@@ -39,7 +39,7 @@ def simulator_share(case: str, out: Path) -> float:
     """The percentage of a worker's time that goes to drawing datasets and to their log-likelihood."""
 
     measure(run_command(case, out, 40))
-    (job,) = prepare(load_experiment(experiment(case)), print).jobs
+    (job,) = prepare(load_experiment(experiment(case)), print, {}).jobs
     dataset = job.source.draw(1)
     request = job.request(dataset, 1)
     draws, log_lik = job.fitter.fit(request).posteriors[WHOLE], job.stored[WHOLE].log_lik

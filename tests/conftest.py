@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import settings
 
@@ -5,6 +7,7 @@ from sbccli.api import engines
 from sbccli.api.engines import confirm
 from sbccli.stan.cmdstan.toolchain import ensure_toolchain
 from sbccli.store.record import Confirmation
+from sbccli.workers import local
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -36,3 +39,13 @@ def without_confirmation():
 @pytest.fixture
 def with_confirmation(monkeypatch):
     monkeypatch.setattr(engines, "confirm", confirm)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_workers():
+    from tests import forked_workers
+
+    forked_workers.start_server()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(local, "subprocess", SimpleNamespace(Popen=forked_workers.ForkedWorker, DEVNULL=None))
+        yield

@@ -21,6 +21,7 @@ from sbccli.cli.main import exit_code_of
 from sbccli.experiment.import_isolation import as_in_a_new_process
 from sbccli.experiment.load import load_experiment
 from sbccli.plan.planner import prepare
+from tests import forked_workers
 
 ROOT = Path(__file__).parents[1]
 CASES = ROOT / "tests" / "cases"
@@ -162,7 +163,8 @@ class Project:
 
     def processes(self):
         """Those that a run in this project started and that are still alive."""
-        found = []
+        # A forked worker shows the environment of its server.
+        found = [worker.pid for worker in forked_workers.STARTED if worker.scratch.startswith(f"{self.scratch}/")]
         for entry in Path("/proc").glob("[0-9]*"):
             try:
                 if f"TMPDIR={self.scratch}/".encode() in (entry / "environ").read_bytes():

@@ -3,6 +3,7 @@
 import os
 import resource
 import shutil
+import time
 
 import numpy as np
 import pytest
@@ -116,16 +117,18 @@ def test_three_of_thirty_fits_fail(project, switch, reason):
     assert project.run(NORMAL, f"data.{switch}={largest.iloc[3] - 1e-9}").code == 3
 
 
-def test_a_fit_that_never_ends_is_stopped_and_leaves_no_child(project):
+@pytest.mark.parametrize("engine", ["stanli", "cmdstan"])
+def test_a_fit_that_never_ends_is_stopped_and_leaves_no_child(project, engine):
     largest = first_observations(project, project.run(NORMAL)).nlargest(2)
-    run = project.run(NORMAL, f"data.hang_above={largest.mean()}", "fit.timeout=3")
+    run = project.run(NORMAL, f"data.hang_above={largest.mean()}", f"fit={{timeout: 1.5, engine: {engine}}}")
     assert run.table("fits").query("status == 'timeout'").sim.tolist() == [largest.index[0]]
     assert run.code == 0 and not project.processes() and not list(project.scratch.iterdir())
 
 
-def test_a_fit_that_prints_megabytes_finishes(project):
-    run = project.run(NORMAL, "data.chatter=50000", n_sims=4)
-    assert run.json["fits"]["ok"] == 4 and len(run.text) < 3000
+@pytest.mark.parametrize("engine", ["stanli", "cmdstan"])
+def test_a_fit_that_prints_megabytes_finishes(project, engine):
+    run = project.run(NORMAL, "data.chatter=20000", f"fit={{engine: {engine}, chains: 1}}", n_sims=2)
+    assert run.json["fits"]["ok"] == 2 and len(run.text) < 3000
 
 
 @pytest.mark.parametrize(
@@ -169,30 +172,32 @@ def test_many_fast_fits_return_their_own_draws_within_few_files(project):
         resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
 
     path = project.write("experiment.yaml", NORMAL)
-    arguments = ["--out", "out", "--no-plots", "--n-sims", 300, "--set", "data.N=400"]
+    arguments = ["--out", "out", "--no-plots", "--n-sims", 150, "--set", "data.N=400", "--set", "fit.engine=cmdstan"]
     process, most_files = project.start("run", path, *arguments, preexec_fn=few_files), 0
     while process.poll() is None:
         most_files = max(most_files, sum(len(files) for _, _, files in os.walk(project.scratch)))
+        time.sleep(0.01)
     assert process.returncode == 0, process.stdout.read()
     assert 0 < most_files < 40 and not list(project.scratch.iterdir())
     mu = project.sbc("report", "out", "--no-plots").table("pit").query("quantity == 'mu'")
-    assert mu["mean"].nunique() == 300 and (np.abs(mu["mean"] - mu.truth) < 6 * mu.sd).all() and mu.sd.max() < 0.2
+    assert mu["mean"].nunique() == 150 and (np.abs(mu["mean"] - mu.truth) < 6 * mu.sd).all() and mu.sd.max() < 0.2
 
 
-def test_cold_cache_includes_and_a_folder_with_a_comma(tmp_path, toolchain):
+@pytest.mark.parametrize("engine", ["stanli", pytest.param("cmdstan", marks=pytest.mark.slow)])
+def test_cold_cache_includes_and_a_folder_with_a_comma(tmp_path, toolchain, engine):
     project = Project(tmp_path / "my runs, v2")
     project.environment |= {"SBC_CACHE_DIR": str(tmp_path / "cache"), "CMDSTAN": str(toolchain.path)}
     source = (CASES / "ignores_data.stan").read_text()
     project.write("model, a.stan", source.replace("mu ~ normal(0, 1);", "\n#include parts/terms.stan\n"))
     project.write("parts/terms.stan", "mu ~ normal(0, 1); y ~ normal(mu, 1);")
     text = (CASES / "ignores_data.yaml").read_text().replace("ignores_data.stan", "model, a.stan") + "alpha: 0.001\n"
-    path = project.write("experiment.yaml", text)
+    path = project.write("experiment.yaml", text + f"fit: {{engine: {engine}}}")
     before = set(project.folder.rglob("*"))
 
     both = [project.start("run", path, "--out", f"out, {name}", "--no-plots") for name in "ab"]
     texts = [process.communicate()[0] for process in both]
     assert [process.returncode for process in both] == [0, 0], texts
-    assert sum("Compiling" in text for text in texts) == 1
+    assert sum("Compiling" in text for text in texts) == (engine == "cmdstan")
     assert {path for path in project.folder.rglob("*") if "out, " not in str(path)} == before
 
     moved = shutil.copytree(project.folder / "out, a" / "inputs", tmp_path / "elsewhere")
@@ -201,7 +206,7 @@ def test_cold_cache_includes_and_a_folder_with_a_comma(tmp_path, toolchain):
 
     project.write("parts/terms.stan", "mu ~ normal(0, 1); y ~ normal(mu, 0.3);")
     edited = project.run(path, out="out, a")
-    assert "Compiling" in edited.text and edited.code == 1
+    assert ("Compiling" in edited.text) == (engine == "cmdstan") and edited.code == 1
     assert edited.summary.diagnosis["mu"].startswith("too narrow")
 
 

@@ -62,6 +62,6 @@ def warm_up(session: Session, start: Start, options: Mapping[str, Any], chain_id
 
 
 def _arrival(log_densities: Array, dimensions: int) -> int:
-    """The first iteration that is about as probable as the last third. That varies by sqrt(dimensions / 2) by chance."""
+    """The first iteration that is about as probable as the last third. Chance gives sqrt(dimensions / 2)."""
     usual = np.median(log_densities[-len(log_densities) // 3 :])
     return int(np.argmax(log_densities >= usual - np.sqrt(dimensions / 2) - 1))

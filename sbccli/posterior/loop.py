@@ -32,7 +32,7 @@ class PosteriorLoop(Loop):
     """For each source of datasets, a block with its base fit and truths."""
 
     def prepare(self, jobs: list[int], done: list[set[int]]) -> None:
-        """There are no pilots, since each truth is drawn for a simulation."""
+        """The base fits, and then the pilots, whose replicates come from the first of them."""
         tasks = []
         for datasets, at in {job.datasets_fingerprint: at for at, job in enumerate(self.jobs)}.items():
             source, fitted = source_of(self.jobs[at]), self.store.finished(base_key(datasets))
@@ -44,6 +44,7 @@ class PosteriorLoop(Loop):
         for task, outcome in self.outcomes(tasks, _FitObservedData):
             datasets = self.jobs[task.job].datasets_fingerprint
             self.store.add(datasets, base_key(datasets), task.sim, outcome)
+        super().prepare(jobs, done)
 
     def completed(self, task: Task) -> Task | Outcome:
         if task.stored_dataset:

@@ -22,8 +22,8 @@ TOLERANCE = 1e-6
 # The two may take a solver's steps differently, within its own tolerance.
 TOLERANCE_WITH_SOLVER = 1e-3
 RANDOM_STARTS = 3
-# Short steps, so that the engines' rounding errors have no time to grow.
-_SHORT_WALK = {"iter_warmup": 0, "iter_sampling": 2, "adapt_engaged": False, "step_size": 1e-9, "max_treedepth": 1}
+# Too short for rounding errors to grow. With far smaller steps they would decide whether NUTS takes a random number.
+_SHORT_WALK = {"iter_warmup": 0, "iter_sampling": 2, "adapt_engaged": False, "step_size": 0.01, "max_treedepth": 1}
 # A quantity that is the same this many times over in both engines is taken not to be random.
 REPEATS = 30
 
@@ -58,18 +58,16 @@ class _Pair:
         # With one seed, both take the same starts and the same random numbers in the generated quantities.
         ours = _or_error(lambda: joined(self.ours.sample_whole(_SHORT_WALK, RANDOM_STARTS)))
         theirs = _or_error(self._walk_on_cmdstan)
-        starts: list[Values] = []
-        if isinstance(ours, Draws) and isinstance(theirs, Draws):
-            starts = [theirs.row(0, parameters)]
-            yield from self._in_variables(ours, theirs)
-        else:
-            yield from _one_fails(ours, theirs)
+        starts = [theirs.row(0, parameters)] if isinstance(theirs, Draws) else []
+        # What has no truth keeps its random value.
+        points = [(starts[0] if starts else {}) | point for point in given] if parameters else []
         if parameters:
-            # What has no truth keeps its random value.
-            points = [(starts[0] if starts else {}) | point for point in given]
             yield from self._in_densities([*points, *starts])
-            for point in points:
-                yield from self._in_fixed_quantities(point)
+        for point in points:
+            yield from self._in_fixed_quantities(point)
+        if isinstance(ours, Draws) and isinstance(theirs, Draws):
+            yield from self._in_variables(ours, theirs)
+        yield from _one_fails(ours, theirs)
 
     def _walk_on_cmdstan(self) -> Draws:
         chains = self.theirs.sample(_SHORT_WALK, dict.fromkeys(range(1, RANDOM_STARTS + 1), 2))

@@ -10,8 +10,9 @@ from sbccli.stan.declarations import Declared
 from sbccli.values import Value, Values, as_value
 
 
-def as_json(values: Mapping[str, Value]) -> bytes:
-    return to_json(process_dictionary(values), inf_nan_mode="constants")
+def as_json(values: Mapping[str, Value], *, is_strict: bool = False) -> bytes:
+    """Strict JSON has `"Infinity"` and `"NaN"` in quotes."""
+    return to_json(process_dictionary(values), inf_nan_mode="strings" if is_strict else "constants")
 
 
 def as_declared(values: Mapping[str, Value], declarations: Mapping[str, Declared]) -> Values:

@@ -53,8 +53,11 @@ class ReplayLog:
             path = self.folder / f"step{step}_output.csv"
             np.savetxt(path, draws.table, "%.17g", ",", header=draws.header, comments="")
 
-    def end(self, console: str, output: Path) -> None:
+    def note(self, console: str) -> None:
         with (self.folder / LOG).open("a", encoding="utf-8") as log:
             log.write(f"===== Step {self.steps} =====\n{console}\n")
+
+    def end(self, console: str, output: Path) -> None:
+        self.note(console)
         if output.exists():
             shutil.copyfile(output, self.folder / f"step{self.steps}_{output.name}")

@@ -1,7 +1,7 @@
 """An inverse metric for NUTS from a few draws and their gradients, by the estimator that nutpie uses.
 
-It minimises the Fisher divergence to a standard normal. For a normal posterior it needs hardly more draws than there are
-dimensions, and they need not come from the posterior. Arrays have a row for each draw.
+It minimises the Fisher divergence to a standard normal. For a normal posterior it needs hardly more draws than there
+are dimensions, and they need not come from the posterior. Arrays have a row for each draw.
 """
 
 import numpy as np

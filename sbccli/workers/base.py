@@ -1,12 +1,15 @@
 """What the loop asks of whoever runs its tasks."""
 
-from collections.abc import Callable, Generator, Iterable
+import signal
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 GRACE_SECONDS = 5.0
+LONGEST_TIMER = 1e8
 # Workers already fill the cores, and a threaded BLAS would make results depend on their number.
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
@@ -16,6 +19,16 @@ ONE_THREAD = dict.fromkeys(
 def seconds_allowed(timeout: float) -> float:
     """Fits keep their own time. The executor's limit is for the rest: the simulator, the density, a stuck worker."""
     return 2 * timeout + GRACE_SECONDS
+
+
+@contextmanager
+def ending_worker_after(seconds: float) -> Iterator[None]:
+    """For compiled code that cannot be interrupted. SIGPROF counts processor time, and ends a process by default."""
+    signal.setitimer(signal.ITIMER_PROF, min(seconds, LONGEST_TIMER))
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 @dataclass(frozen=True)

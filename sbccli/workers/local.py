@@ -31,6 +31,7 @@ HEARTBEAT = 0.1
 SECONDS_QUEUED = 0.1
 MAX_QUEUED = 64
 STARTED_EARLY = 4
+TIMED_OUT = Lost("it did not end within the timeout", timed_out=True)
 CGROUP = Path("/sys/fs/cgroup")
 
 
@@ -189,7 +190,7 @@ class LocalExecutor:
                         self._stop([worker])
                         task, _ = worker.queue.popleft()
                         again.extend(worker.queue)
-                        yield task, Lost("it did not end within the timeout", timed_out=True)
+                        yield task, TIMED_OUT
                 if not readable:
                     yield None
         finally:
@@ -201,7 +202,9 @@ class LocalExecutor:
             raise ToolchainError(f"a worker could not start ({ending})", "reinstall sbc")
         task, is_second_try = worker.queue.popleft()
         again.extend(worker.queue)
-        if is_second_try:
+        if worker.process.returncode == -signal.SIGPROF:
+            yield task, TIMED_OUT
+        elif is_second_try:
             yield task, Lost(f"its worker died twice ({ending})")
         else:
             again.appendleft((task, True))

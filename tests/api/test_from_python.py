@@ -178,7 +178,7 @@ def test_what_a_dict_cannot_hold(keys, message):
 def test_arrays_reach_the_experiment_unchanged(array, is_long):
     array = np.broadcast_to(array, (4000, *array.shape)) if is_long else array
     array = array % 10**18 if array.dtype.kind == "i" else array
-    found = GivenExperiment({"data": {"x": array}, "simulator": {"prior": {"a": 1}}}, None, print)
+    found = GivenExperiment({"data": {"x": array}, "simulator": {"prior": {"a": 1}}}, None)
     value = found.load(Needs(fits=False)).scenarios[0].data.values["x"]
     assert same_value(value, as_value(array)) and value.dtype == array.dtype
 
@@ -186,7 +186,7 @@ def test_arrays_reach_the_experiment_unchanged(array, is_long):
 def test_dataframes_as_data_and_as_a_matrix():
     frame = pd.DataFrame({"a": [1, 2, 3], "Sepal.Length": [0.5, 1.5, 2.5], "flag": [True, False, True]})
     experiment = {"data": [frame, {"X": frame.iloc[:, :2]}], "simulator": {"prior": {"b": 1}}}
-    values = GivenExperiment(experiment, None, print).load(Needs(fits=False)).scenarios[0].data.values
+    values = GivenExperiment(experiment, None).load(Needs(fits=False)).scenarios[0].data.values
     assert values["X"].tolist() == [[1, 0.5], [2, 1.5], [3, 2.5]] and values["flag"].tolist() == [1, 0, 1]
     assert values["Sepal.Length"].tolist() == [0.5, 1.5, 2.5]
 

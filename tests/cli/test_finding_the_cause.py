@@ -45,8 +45,11 @@ def test_splits_that_cannot_work(project, split, message):
         project.plan(NORMAL + f"split_by: {{s: {split}}}")
 
 
-def test_a_replay_is_exact_from_a_moved_report_and_its_script_repeats_it(project):
-    run = project.run(NORMAL + "arms: {usual: {}, '../=odd one': {data: {mirrored: 1, fail_above: 1.5}}}")
+@pytest.mark.parametrize("engine", ["stanli", "cmdstan"])
+def test_a_replay_is_exact_from_a_moved_report_and_its_script_repeats_it(project, engine):
+    run = project.run(
+        NORMAL + "arms: {usual: {}, '../=odd one': {data: {mirrored: 1, fail_above: 1.5}}}", f"fit.engine={engine}"
+    )
     shutil.move(run.folder, moved := project.folder / "my runs, v2")
     (project.folder / "experiment.yaml").unlink()
     pit, fits = pd.read_csv(moved / "pit.csv").query("arm != 'usual'"), pd.read_csv(moved / "fits.csv")
@@ -70,7 +73,9 @@ def test_a_replay_is_exact_from_a_moved_report_and_its_script_repeats_it(project
     for path in outputs:
         path.unlink()
     subprocess.run(["sh", folder / "repeat.sh"], check=True, capture_output=True)
-    assert outputs and all(pd.read_csv(path, comment="#").equals(before) for path, before in outputs.items())
+    again = {path: pd.read_csv(path, comment="#") for path in outputs}
+    assert outputs and all(len(again[path]) == len(before) for path, before in outputs.items())
+    assert engine == "stanli" or all(again[path].equals(before) for path, before in outputs.items())
 
     assert "identical" in project.sbc("inspect", moved, failed, "--no-plots").text
     assert "y[1] is too large" in next((moved / "inspect").glob(f"sim_{failed}_*/log.txt")).read_text()

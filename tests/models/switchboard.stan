@@ -41,7 +41,7 @@ model {
 }
 generated quantities {
   int is_positive = mu > 0;
-  int steps = to_int(floor(2 * sigma));
+  real steps = floor(2 * sigma);
   real root = sqrt(mu);
   vector[N] log_lik;
   for (n in 1:N) {

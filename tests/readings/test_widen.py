@@ -6,6 +6,7 @@ import cmdstanpy
 import numpy as np
 import pandas as pd
 import pytest
+from cmdstanpy.cmdstan_args import VariationalArgs
 
 from sbccli.readings.widening.apply import apply_factors, read_draws
 from sbccli.readings.widening.checks import WidenOptions
@@ -146,7 +147,10 @@ def test_python_draws_that_are_always_positive_stay_so(project):
 def stan(tmp_path_factory):
     """A run of all of CmdStan's methods, with a model and data for more fits."""
     project = Project(tmp_path_factory.mktemp("widen"))
-    text = NORMAL + "arms: {nuts: {}, advi: {method: meanfield}, paths: {method: pathfinder}, mode: {method: laplace}}"
+    text = (
+        NORMAL + "fit: {engine: cmdstan}\n"
+        "arms: {nuts: {}, advi: {method: meanfield}, paths: {method: pathfinder}, mode: {method: laplace}}"
+    )
     project.run(text, n_sims=60)
     job = project.plan(text).jobs[0]
     factors = widened(project).table("widen").set_index(["arm", "quantity"]).k_z
@@ -242,10 +246,10 @@ def test_widened_advi_covers_new_datasets_as_predicted(project):
         dataset = job.source.draw(sim)
         with job.fitter.session(job.request(dataset, sim)) as session:
             try:
-                session.run(["method=variational", "output_samples=200"], rows=201)
+                session.run(session.commands.of(VariationalArgs(output_samples=200)), 201)
             except StanError:
                 continue
-            applied = apply_factors(widening, read_draws([session.folder / "output.csv"]), None)
+            applied = apply_factors(widening, read_draws([session.commands.folder / "output.csv"]), None)
         draws = pd.read_csv(io.BytesIO(next(iter(applied.contents.values()))), comment="#")[1:]
         assert (draws.tau > 0).all()
         truths = {"mu": dataset.values["mu"], "tau": dataset.values["tau"], "theta[1]": dataset.values["theta"][0]}

@@ -73,7 +73,7 @@ class Cluster:
         return [found for home in self.homes for found in (*home.processes(), *home.scratch.glob("sbc-*"))]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def caches(tmp_path_factory):
     return tmp_path_factory.mktemp("caches")
 
@@ -112,20 +112,27 @@ def slow(project, pause):
 def test_stan_gives_the_local_ranks_although_a_worker_is_killed(project, cluster, mode):
     text = NORMAL.replace("n_sims: 30", "n_sims: 600")
     if mode == "posterior":
-        text = text.replace("data: {", "data: {y: [0.3, 1.2, -0.4, 2, 0.9], ").replace("600", "300")
+        text = text.replace("data: {", "data: {y: [0.3, 1.2, -0.4, 2, 0.9], ")
         text += "mode: posterior\npool: {stack: {N: y}}\nfit: {chains: 1, draws: 50}\n"
     local = project.run(text, out="local")
     first, _ = cluster.add_worker("first"), cluster.add_worker("second")
     process = start(project, cluster, text)
-    # Both have compiled, and are at work.
-    wait_until(lambda: stored(project) > 20 and all(home.processes() for home in cluster.homes), 400)
+    # Both are at work.
+    wait_until(lambda: stored(project) > 20 and all(home.processes() for home in cluster.homes))
     first.kill()
     assert stored(project) < local.json["n_sims"]
     run = project.finish(process)
     assert run.code == 0 and run.pit_bytes == local.pit_bytes and run.json["fits"] == local.json["fits"]
-    for name in ("first", "second"):
-        assert len(list((cluster.caches / name / "models").glob("*/model"))) == 1
+    assert not list(cluster.caches.iterdir())
     wait_until(lambda: not cluster.leftovers() and not list(cluster.homes[1].scratch.glob("*/worker-*/sbc-site-*")), 10)
+
+
+@pytest.mark.slow
+def test_a_worker_compiles_for_cmdstan_into_its_own_cache(project, cluster):
+    text = NORMAL + "fit: {engine: cmdstan}"
+    cluster.add_worker("compiling")
+    assert project.finish(start(project, cluster, text)).pit_bytes == project.run(text, out="local").pit_bytes
+    assert len(list((cluster.caches / "compiling" / "models").glob("*/model"))) == 1
 
 
 def test_workers_may_join_late_and_need_none_of_the_launchers_files(project, cluster):
@@ -208,7 +215,7 @@ def test_fits_that_lack_a_file_on_the_workers_are_redone_locally(project, cluste
     assert project.run(text).pit_bytes == project.run(text, out="local").pit_bytes
 
 
-@pytest.mark.parametrize("loss", [signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.parametrize("loss", [signal.SIGKILL, pytest.param(signal.SIGSTOP, marks=pytest.mark.slow)])
 def test_a_lost_scheduler_is_an_error_and_the_run_resumes_locally(project, cluster, loss):
     text = slow(project, 0.02)
     cluster.add_worker("only")

@@ -151,13 +151,14 @@ def test_a_lost_or_stuck_worker_costs_its_own_simulation_until_the_resume(projec
 
 
 def test_a_stan_process_that_is_killed_from_outside_changes_nothing(project):
-    straight = project.run(NORMAL, "data.N=5000", n_sims=4, out="straight")
-    process = start(project, NORMAL, "--set", "data.N=5000", "--n-sims", 4, "--workers", 1)
+    text = NORMAL.replace("N: 5", "N: 1000") + "fit: {engine: cmdstan, chains: 1, iter_warmup: 200, iter_sampling: 200}"
+    straight = project.run(text, n_sims=2, out="straight")
+    process = start(project, text, "--n-sims", 2, "--workers", 1)
 
     def kill_stan():
         for pid in project.processes():
             with suppress(OSError):
-                if b"num_warmup=120" in Path(f"/proc/{pid}/cmdline").read_bytes():
+                if b"num_warmup=200" in Path(f"/proc/{pid}/cmdline").read_bytes():
                     os.kill(pid, signal.SIGTERM)
                     return True
 
@@ -171,11 +172,20 @@ def test_failed_fits_are_not_retried(project):
     assert runs[0].json["fits"]["failed"] > 0 and "Fitting" not in runs[1].text
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupt_leaves_no_child_and_reports_what_is_finished(project, number):
+@pytest.mark.parametrize(("number", "engine"), [(signal.SIGINT, "stanli"), (signal.SIGTERM, "cmdstan")])
+def test_an_interrupt_leaves_no_child_and_reports_what_is_finished(project, number, engine):
     # Both workers end up in a fit that never ends, so the run can only stop by killing them.
     process = start(
-        project, NORMAL, "--n-sims", 2000, "--workers", 2, "--set", "data.hang_above=3", "--set", "fit.chains=1"
+        project,
+        NORMAL,
+        "--n-sims",
+        2000,
+        "--workers",
+        2,
+        "--set",
+        "data.hang_above=3",
+        "--set",
+        f"fit={{chains: 1, engine: {engine}}}",
     )
     wait_until(lambda: stored_fits(project))
     second = project.run(NORMAL)
@@ -187,16 +197,26 @@ def test_an_interrupt_leaves_no_child_and_reports_what_is_finished(project, numb
     assert second.json["verdict"] == "interrupted" and len(second.table("fits")) == stored_fits(project) > 0
 
 
-def test_a_killed_run_leaves_no_child_and_no_stale_verdict(project):
+@pytest.mark.parametrize(("engine", "processes"), [("stanli", 2), ("cmdstan", 4)])
+def test_a_killed_run_leaves_no_child_and_no_stale_verdict(project, engine, processes):
     assert project.run(NORMAL).json["verdict"] == "pass"
     process = start(
-        project, NORMAL, "--workers", 2, "--set", "data.hang_above=2", "--set", "fit.chains=1", "--n-sims", 500
+        project,
+        NORMAL,
+        "--workers",
+        2,
+        "--set",
+        "data.hang_above=2",
+        "--set",
+        f"fit={{chains: 1, engine: {engine}}}",
+        "--n-sims",
+        500,
     )
-    wait_until(lambda: stored_fits(project) > 30 and len(project.processes()) == 4)
+    wait_until(lambda: stored_fits(project) > 30 and len(project.processes()) == processes)
     process.kill()
     process.communicate()
     wait_until(lambda: not project.processes(), 20)
-    assert not list(project.scratch.iterdir()) and not (project.folder / "out" / "summary.json").exists()
+    assert not list(project.scratch.glob("sbc-*")) and not (project.folder / "out" / "summary.json").exists()
     assert project.sbc("report", "out", "--no-plots").json["verdict"] == "interrupted"
 
 

@@ -3,6 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from sbccli.stan.cmdstan.session import read_draws
+
 
 @given(st.integers(1, 12).flatmap(lambda rest: arrays(float, (3, 3 + rest))), st.booleans())
 def test_any_number_survives_whether_or_not_rows_are_cut(tmp_path_factory, table, cut):

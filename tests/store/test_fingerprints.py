@@ -4,6 +4,7 @@ import hashlib
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -35,10 +36,8 @@ def test_datasets_have_the_key_that_the_last_release_stored():
 
 def test_the_keys_of_fits_are_pinned():
     stan, python = load_experiment(STORES / "format_2" / "arms.yaml").scenarios[0].arms
-    assert (
-        FitIdentity(stan, stan_code("digest", stan.fit, "2.39.0"), ()).on("datasets")
-        == "76f027e3639b3fff4a3b90d8fa7f78fb"
-    )
+    program = SimpleNamespace(digest="digest", engine=SimpleNamespace(name="stanli", version="0.24.0"))
+    assert FitIdentity(stan, stan_code(program, stan.fit), ()).on("datasets") == ""
     assert (
         FitIdentity(python, python_code(python.fit.python, ()), ()).on("datasets") == "26bd51f7cdd38d4f64e1ca1ff8633ef1"
     )

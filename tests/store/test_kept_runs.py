@@ -67,19 +67,21 @@ def test_two_experiments_of_one_name_keep_their_own_runs(project):
     assert project.sbc("report", "out", "--run", 1, "--no-plots").pit_bytes == first
 
 
-def test_comments_and_layout_refit_nothing_and_errors_follow_the_lines(project):
+@pytest.mark.parametrize("engine", ["stanli", "cmdstan"])
+def test_comments_and_layout_refit_nothing_and_errors_follow_the_lines(project, engine):
     source = (MODELS / "switchboard.stan").read_text()
-    text = NORMAL.replace(str(MODELS / "switchboard.stan"), "model.stan")
+    text = NORMAL.replace(str(MODELS / "switchboard.stan"), "model.stan") + f"n_sims: 3\nfit: {{engine: {engine}}}"
+    text = text.replace("n_sims: 30\n", "")
     project.write("model.stan", source)
     first = project.run(text).pit_bytes
     edited = "// A new comment,\n// on two lines.\n" + source.replace(
-        "  mu ~ normal(0, 1);", "mu~normal(0,1); /* prior */"
+        "  mu ~ normal(0, 1);", "mu  ~\nnormal(0, /* sd */ 1); // prior"
     )
     project.write("model.stan", edited)
     again = project.run(text)
     assert "Compiling" not in again.text and "Fitting" not in again.text and again.pit_bytes == first
     line = 1 + next(at for at, line in enumerate(edited.splitlines()) if "is too large" in line)
-    assert f"line {line}," in project.run(text, "data.fail_above=-.inf", n_sims=2).text
+    assert f"line {line})" in project.run(text, "data.fail_above=-.inf", n_sims=2).text
 
 
 @pytest.mark.parametrize("seed", [0, 1])
@@ -175,7 +177,8 @@ def released(project, monkeypatch):
 def test_python_fits_of_the_last_release_resume(released, toolchain, name):
     if name == "stan_simulator" and toolchain.version != "2.39.0":
         pytest.skip("the stored datasets were simulated with another CmdStan")
-    run = released.run(STORES / "format_2" / f"{name}.yaml")
+    settings = ["fit.engine=cmdstan"] if name == "stan_simulator" else []
+    run = released.run(STORES / "format_2" / f"{name}.yaml", *settings)
     assert "12 of 12 fits are already in the store" in run.text, run.text
     pd.testing.assert_frame_equal(run.table("pit"), pd.read_csv(STORES / "format_2" / f"{name}.pit.csv"))
 

@@ -1,10 +1,10 @@
 """All calls into stanli. They take plain values, so that they can be sent to a worker, which keeps the last models."""
 
-import os
 import re
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.ctypeslib import as_ctypes
 
-from sbccli.experiment.user_code import LONGEST_ALARM
 from sbccli.stan.draws import Draws
 from sbccli.stan.failures import StanError, TimeLimitError, UnsupportedError
 from sbccli.values import Array
+from sbccli.workers.base import LONGEST_TIMER
 
 LONGEST_MESSAGE = 500
 # stanli marks its own messages. These are about the program or its data, and all others about a limit of stanli.
@@ -44,9 +44,9 @@ def _translating_errors(*, is_construction: bool = False) -> Iterator[None]:
 
 def _error_for(message: str, is_construction: bool) -> Exception:
     plain = _OWN.sub("", re.sub(r"^\d+ of \d+ chains failed; first: chain \d+: ", "", message))
-    if "MIR interpreter" in message or (_OWN.search(message) and not _OF_THE_PROGRAM.search(message)):
-        lacking = re.search(r"(?:unsupported|region:) function (\w+)", message)
-        return UnsupportedError(f"stanli lacks `{lacking[1]}`" if lacking else f"stanli cannot run it ({plain[:120]})")
+    if "MIR interpreter" in message or ("stanli" in message and not _OF_THE_PROGRAM.search(message)):
+        lacking = re.findall(r"(?:unsupported|region:) function (\w+)", message)
+        return UnsupportedError(f"stanli lacks `{lacking[-1]}`" if lacking else f"stanli cannot run it ({plain[:120]})")
     if plain.startswith("initialization failed"):
         reason = plain.partition("first error: ")[2] or "the log density or its gradient is not finite"
         plain = f"Initialization failed: {reason}"
@@ -80,23 +80,18 @@ def _parsed(code: str) -> str:
         raise UnsupportedError(f"stanli cannot read it ({' '.join(str(error).split())[:120]})") from None
 
 
-@contextmanager
-def _constructing() -> Iterator[None]:
-    # Otherwise it only warns of a function that it lacks, and later leaves out or blanks whole variables.
-    os.environ["STANLI_NO_INTERPRETER"] = "1"
-    try:
-        with _translating_errors(is_construction=True):
-            yield
-    finally:
-        del os.environ["STANLI_NO_INTERPRETER"]
-
-
 @lru_cache(maxsize=2)
 def _sampler(instance: Instance) -> Any:
     import stanli
 
-    with _constructing():
-        return stanli.Model(mir=_parsed(instance.code), data=instance.data, seed=instance.seed)
+    with _translating_errors(is_construction=True), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model = stanli.Model(mir=_parsed(instance.code), data=instance.data, seed=instance.seed)
+    for message in (str(warning.message) for warning in caught if warning.category is RuntimeWarning):
+        # Its slow interpreter will do for generated quantities, unless it fails too. Then it only leaves them out.
+        if "far slower: generated quantities" not in message or "are unavailable" in message:
+            raise _error_for(message, is_construction=True)
+    return model
 
 
 @lru_cache(maxsize=4)
@@ -104,7 +99,7 @@ def _evaluator(instance: Instance) -> Any:
     """stanli's BridgeStan interface alone evaluates a given point, and says why it cannot."""
     import stanli
 
-    with _constructing():
+    with _translating_errors(is_construction=True):
         return stanli.bridgestan_model(
             mir=_parsed(instance.code), data=instance.data, seed=instance.seed, capture_stan_prints=False
         )
@@ -112,7 +107,7 @@ def _evaluator(instance: Instance) -> Any:
 
 @contextmanager
 def _stopping_after(seconds: float) -> Iterator[None]:
-    """stanli's sampler stops only for Ctrl-C, between two iterations. The executor must end an endless one."""
+    """stanli's sampler stops only for Ctrl-C, between two iterations."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -121,7 +116,7 @@ def _stopping_after(seconds: float) -> Iterator[None]:
     try:
         try:
             # It repeats, since a process in the background ignores Ctrl-C until the sampler has started.
-            signal.setitimer(signal.ITIMER_REAL, min(max(seconds, 1e-6), LONGEST_ALARM), 1)
+            signal.setitimer(signal.ITIMER_REAL, min(max(seconds, 1e-6), LONGEST_TIMER), 1)
             yield
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
@@ -193,8 +188,11 @@ def log_densities(instance: Instance, points: Array) -> Array:
 
 
 def outputs(instance: Instance, points: Array, seed: int) -> tuple[Draws, str]:
-    """As in CmdStan, an error in the generated quantities makes them NaN. The last such error is returned too."""
+    """An error makes its row NaN. The last such error is returned too."""
     model, problem = _evaluator(instance), ""
+    if model.param_num(include_tp=True, include_gq=True) == model.param_num():
+        # Only this interface says whether variables have been left out.
+        _sampler(instance)
     rng, names = model.new_rng(seed), model.param_names(include_tp=True, include_gq=True)
     table = np.full((len(points), model.param_num(include_tp=True, include_gq=True)), np.nan)
     for row, position in zip(table, unconstrained(instance, points), strict=True):

@@ -3,7 +3,7 @@
 import itertools
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -72,7 +72,12 @@ class StanliSession(Session):
         arguments |= {"chains": len(starts), "seed": self.seed if first_id == 1 else self._seed_of(first_id)}
         if self.replay_log:
             self._log_commands(options, start, arguments["seed"], len(starts))
-        chains = [Chain(*chain) for chain in self._sample(arguments, start)]
+        try:
+            chains = [Chain(*chain) for chain in self._sample(arguments, start)]
+        except StanError as error:
+            if self.replay_log:
+                self.replay_log.note(str(error))
+            raise
         if self.replay_log:
             self.replay_log.keep_draws([chain.draws for chain in chains])
         return [self._with_gradients(chain) for chain in chains] if with_gradients else chains
@@ -114,7 +119,8 @@ class StanliSession(Session):
         generated = self.program.interface.generated
         if not (generated if self.wanted is None else generated.keys() & self.wanted):
             return draws
-        return self._outputs(self.engine.derived, self._parameter_rows(draws), draws)[0]
+        outputs, _ = self._outputs(self.engine.derived.unconstrained, self._parameter_rows(draws))
+        return _with_columns(draws, outputs, generated)
 
     def repeat(self, parameters: Mapping[str, Value] | None, count: int) -> tuple[Draws, str]:
         given, declared = dict(parameters or {}), self.program.interface.parameters
@@ -129,27 +135,21 @@ class StanliSession(Session):
                 raise
             raise StanError(f"Initialization failed: {error}") from None
         rows = np.tile(self._row(given), (count, 1))
-        draws, problem = self._located(lambda derived: self._outputs(derived, rows))
-        if problem:
-            problem = str(self._with_line(StanError(problem), lambda derived: self._require_outputs(derived, rows)))
-        return draws, problem
+        draws, problem = self._located(lambda derived: self._outputs(derived.unconstrained, rows))
+        if not problem:
+            return draws, ""
 
-    def _outputs(self, derived: Derived, rows: Array, known: Draws | None = None) -> tuple[Draws, str]:
-        """`known` has the parameters and transformed parameters of these rows."""
-        seed = self._seed_of(_STREAM_OF_GENERATED)
-        draws, problem = self._call(calls.outputs, self._instance(derived.unconstrained), rows, seed)
-        if problem:
-            draws.table[:, : rows.shape[1]] = rows
-        if known is not None:
-            sampler_columns = known.variables["energy__"].end_idx
-            header = ",".join([*known.header.split(",")[:sampler_columns], draws.header])
-            table = np.hstack([known.table, draws.table[:, known.table.shape[1] - sampler_columns :]])
-            return Draws(header, table), problem
-        return draws, problem
+        def generate(derived: Derived) -> None:
+            raise StanError(self._outputs(derived.unconstrained, rows)[1])
 
-    def _require_outputs(self, derived: Derived, rows: Array) -> None:
-        if problem := self._outputs(derived, rows)[1]:
-            raise StanError(problem)
+        # The error has blanked the whole row.
+        known, _ = self._outputs(self.engine.derived.for_sampling, rows)
+        return _with_columns(known, draws, self.program.interface.generated), str(
+            self._with_line(StanError(problem), generate)
+        )
+
+    def _outputs(self, code: str, rows: Array) -> tuple[Draws, str]:
+        return self._call(calls.outputs, self._instance(code), rows, self._seed_of(_STREAM_OF_GENERATED))
 
     def log_density(self, parameters: Mapping[str, Value]) -> float:
         return float(self._log_densities(self._row(parameters)[None])[0])
@@ -212,7 +212,7 @@ class StanliSession(Session):
 
     @cached_property
     def _data_json(self) -> str:
-        return as_json(self._data).decode()
+        return _json_of(self._data, list(self._data))
 
     def _instance(self, code: str) -> Instance:
         # Where the seed makes no difference, sessions on the same data share their model.
@@ -256,5 +256,11 @@ class StanliSession(Session):
         return StanError(f"{error} {token.place}", in_data=error.in_data) if token else error
 
 
+def _with_columns(draws: Draws, other: Draws, names: Collection[str]) -> Draws:
+    columns, header = other.columns_of(names), other.header.split(",")
+    table = np.hstack([draws.table, other.table[:, columns]])
+    return Draws(",".join(filter(None, [draws.header, *(header[column] for column in columns)])), table)
+
+
 def _json_of(data: Values, names: list[str]) -> str:
-    return as_json({name: data[name] for name in names}).decode()
+    return as_json({name: data[name] for name in names}, is_strict=True).decode()

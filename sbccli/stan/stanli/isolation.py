@@ -10,10 +10,13 @@ from functools import partial
 from typing import Any, TypeVar
 
 from sbccli.stan.failures import StanError, TimeLimitError, UnsupportedError
-from sbccli.workers.base import Executor, Lost
+from sbccli.workers.base import Executor, Lost, ending_worker_after
 from sbccli.workers.local import LocalExecutor
 
 Result = TypeVar("Result")
+
+# For the sampler to finish its iteration and stop by itself, which spares the worker.
+GRACE_SECONDS, GRACE_SHARE = 0.5, 0.1
 
 _workers: ContextVar[Executor | None] = ContextVar("workers", default=None)
 
@@ -35,7 +38,8 @@ def call(function: Callable[..., Result], *arguments: Any, deadline: float = mat
     if seconds <= 0:
         raise TimeLimitError
     if workers is None:
-        return function(*arguments)
+        with ending_worker_after(seconds + GRACE_SECONDS + GRACE_SHARE * seconds):
+            return function(*arguments)
     task = partial(_result_or_error, function, *arguments)
     ((_, result),) = filter(None, workers.run(operator.call, [task], lambda _: seconds))
     if isinstance(result, Lost):
