@@ -1,15 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-slow lint bench
 
 demo: .venv/installed
 	$(BIN)/sbc run experiments/eight_schools.yaml
 
 test: .venv/installed-dev
 	$(BIN)/sbc setup
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist worksteal -m 'not slow'
 
+test-slow: .venv/installed-dev
+	$(BIN)/sbc setup
+	$(BIN)/pytest -q -n 2 --dist worksteal -m slow
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

@@ -5,7 +5,9 @@ import pytest
 from tests.support import CASES
 
 
-@pytest.mark.parametrize(("case", "quantities"), [("schools", 19), ("regression", 8), ("glmm", 58)])
+@pytest.mark.parametrize(
+    ("case", "quantities"), [("schools", 19), ("regression", 8), pytest.param("glmm", 58, marks=pytest.mark.slow)]
+)
 def test_correct_models_pass(project, case, quantities):
     """A correct model fails one seed in 20, so two of three must pass."""
     passes = []

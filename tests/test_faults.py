@@ -210,6 +210,7 @@ def test_cold_cache_includes_and_a_folder_with_a_comma(tmp_path, toolchain, engi
     assert edited.summary.diagnosis["mu"].startswith("too narrow")
 
 
+@pytest.mark.slow
 def test_with_five_hundred_quantities_the_worst_come_first(project):
     # X is so small that the coefficients keep the prior of the model, which is wrong for one of them.
     text = f"""

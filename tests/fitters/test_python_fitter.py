@@ -30,6 +30,7 @@ def write(project, *lines):
     project.write("fit.py", HEAD + "".join(f"    {line}\n" for line in lines))
 
 
+@pytest.mark.slow
 def test_planted(project):
     run = project.run(CASES / "planted.yaml")
     summary, compare = run.table("summary").set_index("arm"), run.table("compare").set_index("arm")

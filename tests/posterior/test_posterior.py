@@ -320,6 +320,7 @@ def test_a_base_fit_that_fails_costs_its_block(project):
     assert run.code == 3 and run.json["fits"]["failed"] == 50 and "that was to give its truth failed" in run.text
 
 
+@pytest.mark.slow
 def test_a_second_measurement_of_an_ode(project):
     """Its solver makes the terms of the guard differ by more than rounding."""
     run = project.run(ROOT / "experiments" / "posterior_lotka_volterra.yaml", "alpha=0.001", n_sims=2)

@@ -104,6 +104,7 @@ def test_shrinkage_at_a_fixed_truth(project):
     assert refused.code == 2 and "is one of `sbc bias`" in refused.text
 
 
+@pytest.mark.slow
 def test_the_exam(project):
     """The sign as it is printed is one more assignment."""
     path, expected = EXPERIMENTS / "exam_bias.yaml", REFERENCE["exam.expected_estimates"]

@@ -141,6 +141,7 @@ def test_refusals(project, settings, message):
     assert run.code == 2 and message in run.text and not run.folder.exists()
 
 
+@pytest.mark.slow
 def test_the_simulated_design_agrees_with_the_closed_form(project):
     text = SMALL + SIMULATED + "n_sims: 400\nfit: {draws: 400}\ngrid: {sigma: [0.5, 2, 50]}"
     exact = design(project, text)
@@ -218,6 +219,7 @@ def test_it_reuses_the_fits_of_a_run_and_leaves_its_report(project):
     assert not (run.folder / "design.csv").exists() and "DESIGN" not in (run.folder / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_the_media_mix_model_runs_in_each_way(project):
     path = ROOT / "experiments" / "media_mix.yaml"
     assert project.run(path, "alpha=0.001", n_sims=12).code == 0

@@ -49,6 +49,7 @@ def verdicts(project, runs, width=1.0, drops_above=np.inf):
             yield assess(store, replace(record, seed=seed)).verdict
 
 
+@pytest.mark.slow
 def test_a_correct_posterior_fails_at_most_as_often_as_stated(project):
     found = list(verdicts(project, 400))
     interval = stats.binomtest(found.count(Verdict.FAIL), len(found)).proportion_ci(0.999)

@@ -27,6 +27,7 @@ def close_to(found, name, *keys):
     return found == pytest.approx(expected, abs=REFERENCE[f"widen.{name}"]["abs_tol"])
 
 
+@pytest.mark.slow
 def test_planted(project):
     project.run(CASES / "planted.yaml")
     run = widened(project)
@@ -233,6 +234,7 @@ def test_draws_that_cannot_be_widened(stan, tmp_path, saved, arguments, message)
     assert [path.read_text() for path in tmp_path.iterdir()] == [saved]
 
 
+@pytest.mark.slow
 def test_widened_advi_covers_new_datasets_as_predicted(project):
     path = ROOT / "experiments" / "eight_schools_advi.yaml"
     settings = ["arms.nuts=null", "baseline=null"]

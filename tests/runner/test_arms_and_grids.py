@@ -87,6 +87,7 @@ def test_overrides_that_would_mislead_are_refused(project, text, message):
     assert message in str(error.value)
 
 
+@pytest.mark.slow
 def test_the_rbest_grid(project):
     """One family, to spare two builds."""
     path = ROOT / "experiments" / "rbest_grid.yaml"

@@ -37,7 +37,7 @@ def test_datasets_have_the_key_that_the_last_release_stored():
 def test_the_keys_of_fits_are_pinned():
     stan, python = load_experiment(STORES / "format_2" / "arms.yaml").scenarios[0].arms
     program = SimpleNamespace(digest="digest", engine=SimpleNamespace(name="stanli", version="0.24.0"))
-    assert FitIdentity(stan, stan_code(program, stan.fit), ()).on("datasets") == ""
+    assert FitIdentity(stan, stan_code(program, stan.fit), ()).on("datasets") == "52e5f2da9f676145ad40a43edb285baf"
     assert (
         FitIdentity(python, python_code(python.fit.python, ()), ()).on("datasets") == "26bd51f7cdd38d4f64e1ca1ff8633ef1"
     )

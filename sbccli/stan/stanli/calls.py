@@ -191,7 +191,7 @@ def outputs(instance: Instance, points: Array, seed: int) -> tuple[Draws, str]:
     """An error makes its row NaN. The last such error is returned too."""
     model, problem = _evaluator(instance), ""
     if model.param_num(include_tp=True, include_gq=True) == model.param_num():
-        # Only this interface says whether variables have been left out.
+        # BridgeStan's interface leaves variables out in silence, and the sampler's says so.
         _sampler(instance)
     rng, names = model.new_rng(seed), model.param_names(include_tp=True, include_gq=True)
     table = np.full((len(points), model.param_num(include_tp=True, include_gq=True)), np.nan)

@@ -1,10 +1,9 @@
 """stanli as an engine."""
 
-import itertools
 import math
 import time
 from collections.abc import Callable, Collection, Mapping
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar
@@ -12,10 +11,9 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from sbccli.experiment.spec import STANLI
-from sbccli.stan.code import Code
 from sbccli.stan.description import Description
 from sbccli.stan.draws import Draws, first_draw
-from sbccli.stan.failures import NeedsCmdStanError, StanError, TimeLimitError, UnsupportedError
+from sbccli.stan.failures import NeedsCmdStanError, StanError, UnsupportedError
 from sbccli.stan.inputs import as_declared, as_json
 from sbccli.stan.program import Chain, Evaluation, Program, Session, Start
 from sbccli.stan.stanli import calls
@@ -23,8 +21,8 @@ from sbccli.stan.stanli.calls import Instance
 from sbccli.stan.stanli.derived import Derived
 from sbccli.stan.stanli.isolation import call
 from sbccli.stan.stanli.limits import draws_in_transformed_data
-from sbccli.stan.stanli.lines import declaration_in, first_failing
-from sbccli.stan.stanli.shapes import DATA, as_row, require_shape
+from sbccli.stan.stanli.lines import with_line
+from sbccli.stan.stanli.shapes import as_row, checked_data
 from sbccli.values import Array, Value, Values
 
 Result = TypeVar("Result")
@@ -101,7 +99,7 @@ class StanliSession(Session):
         try:
             return run(self.engine.derived, {})
         except StanError as error:
-            raise self._with_line(error, lambda derived: run(derived, _STANDING_STILL)) from None
+            raise with_line(error, self.program, lambda derived: run(derived, _STANDING_STILL)) from None
 
     def _with_gradients(self, chain: Chain) -> Chain:
         positions = self._unconstrained(self._parameter_rows(chain.draws))
@@ -144,9 +142,8 @@ class StanliSession(Session):
 
         # The error has blanked the whole row.
         known, _ = self._outputs(self.engine.derived.for_sampling, rows)
-        return _with_columns(known, draws, self.program.interface.generated), str(
-            self._with_line(StanError(problem), generate)
-        )
+        located = with_line(StanError(problem), self.program, generate)
+        return _with_columns(known, draws, self.program.interface.generated), str(located)
 
     def _outputs(self, code: str, rows: Array) -> tuple[Draws, str]:
         return self._call(calls.outputs, self._instance(code), rows, self._seed_of(_STREAM_OF_GENERATED))
@@ -196,19 +193,11 @@ class StanliSession(Session):
 
     @cached_property
     def _data(self) -> Values:
-        """Each in its declared shape."""
-        inputs = self.program.interface.inputs
-        given = as_declared(self.data, inputs)
-        for name, declared in inputs.items():
-            if not declared.shape:
-                require_shape(DATA, name, given.get(name), ())
-        data = {name: given[name] if np.size(given.get(name, ())) else np.empty(0, int) for name in inputs}
-        if any(declared.shape for declared in inputs.values()):
-            code, names = self.engine.derived.sizes
-            sizes = iter(self._call(calls.integers, Instance(code, _json_of(data, names))))
-            for name, declared in inputs.items():
-                require_shape(DATA, name, given.get(name), tuple(itertools.islice(sizes, declared.dimensions)))
-        return data
+        return checked_data(self.program.interface.inputs, self.data, self._declared_sizes)
+
+    def _declared_sizes(self, data: Values) -> list[int]:
+        code, names = self.engine.derived.sizes
+        return self._call(calls.integers, Instance(code, _json_of(data, names)))
 
     @cached_property
     def _data_json(self) -> str:
@@ -235,25 +224,7 @@ class StanliSession(Session):
         try:
             return step(self.engine.derived)
         except StanError as error:
-            raise self._with_line(error, step) from None
-
-    def _with_line(self, error: StanError, step: Callable[[Derived], object]) -> StanError:
-        """`step` is what has failed, and can be tried on a part of the program."""
-
-        def fails(code: Code) -> bool:
-            try:
-                step(Derived(code))
-            except (StanError, NeedsCmdStanError) as other:
-                return str(other) == str(error)
-            return False
-
-        if error.crashed or "(in '" in str(error):
-            return error
-        token = declaration_in(str(error), self.program)
-        if token is None:
-            with suppress(TimeLimitError):
-                token = first_failing(self.program.code, fails)
-        return StanError(f"{error} {token.place}", in_data=error.in_data) if token else error
+            raise with_line(error, self.program, step) from None
 
 
 def _with_columns(draws: Draws, other: Draws, names: Collection[str]) -> Draws:

@@ -3,21 +3,43 @@
 import re
 from bisect import bisect_left
 from collections.abc import Callable
+from contextlib import suppress
 
 from sbccli.stan.code import Code, Token, statements
 from sbccli.stan.description import Description
+from sbccli.stan.failures import NeedsCmdStanError, StanError, TimeLimitError
+from sbccli.stan.stanli.derived import Derived
 
 _ABOUT_A_VARIABLE = re.compile(r"variable name=(\w+)|\(starting value for (\w+)\)|^(\w+)(?:\[[^ ]*\])? is ")
 
 
-def declaration_in(message: str, program: Description) -> Token | None:
+def with_line(error: StanError, program: Description, step: Callable[[Derived], object]) -> StanError:
+    """`step` is what has failed, and can be tried on a part of the program."""
+
+    def fails(code: Code) -> bool:
+        try:
+            step(Derived(code))
+        except (StanError, NeedsCmdStanError) as other:
+            return str(other) == str(error)
+        return False
+
+    if error.crashed or "(in '" in str(error):
+        return error
+    token = _declaration_in(str(error), program)
+    if token is None:
+        with suppress(TimeLimitError):
+            token = _first_failing(program.code, fails)
+    return StanError(f"{error} {token.place}", in_data=error.in_data) if token else error
+
+
+def _declaration_in(message: str, program: Description) -> Token | None:
     """For a message that a variable does not match its declaration."""
     match = _ABOUT_A_VARIABLE.search(message)
     declared = program.declarations.get(match[match.lastindex or 0]) if match else None
     return declared.tokens[0] if declared else None
 
 
-def first_failing(code: Code, fails: Callable[[Code], bool]) -> Token | None:
+def _first_failing(code: Code, fails: Callable[[Code], bool]) -> Token | None:
     """The statement that ends the shortest beginning of the program that `fails`."""
     cuts = [
         (statement[0], span.start + end)

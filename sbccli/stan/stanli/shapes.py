@@ -1,13 +1,16 @@
 """Holding values to their declared shapes. stanli counts only the elements, and would read a transposed matrix."""
 
+import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from sbccli.stan.declarations import Declared
 from sbccli.stan.draws import Draws
 from sbccli.stan.failures import StanError
-from sbccli.values import Array, Value, is_plain
+from sbccli.stan.inputs import as_declared
+from sbccli.values import Array, Value, Values, is_plain
 
 DATA, PARAMETER = "data", "parameter"
 
@@ -28,6 +31,22 @@ def require_shape(stage: str, name: str, value: Value | None, declared: tuple[in
             f"dims found=({theirs})",
             in_data=stage == DATA,
         )
+
+
+def checked_data(
+    inputs: Mapping[str, Declared], values: Mapping[str, Value], declared_sizes: Callable[[Values], list[int]]
+) -> Values:
+    """`declared_sizes` evaluates the sizes of all the inputs, one after the other."""
+    given = as_declared(values, inputs)
+    for name, declared in inputs.items():
+        if not declared.shape:
+            require_shape(DATA, name, given.get(name), ())
+    data = {name: given[name] if np.size(given.get(name, ())) else np.empty(0, int) for name in inputs}
+    if any(declared.shape for declared in inputs.values()):
+        sizes = iter(declared_sizes(data))
+        for name, declared in inputs.items():
+            require_shape(DATA, name, given.get(name), tuple(itertools.islice(sizes, declared.dimensions)))
+    return data
 
 
 def as_row(header: str, parameters: Mapping[str, Value]) -> Array:
