@@ -1,18 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
-
-.PHONY: demo test test-slow lint bench
+# One process more than two cores, since many tests mostly wait.
+PYTEST := $(BIN)/pytest -q -n 3 --dist worksteal
+.PHONY: demo test test-slow ready-to-test lint bench
 
 demo: .venv/installed
 	$(BIN)/sbc run experiments/eight_schools.yaml
 
-test: .venv/installed-dev
-	$(BIN)/sbc setup
-	$(BIN)/pytest -q -n 2 --dist worksteal -m 'not slow'
+test: ready-to-test
+	$(PYTEST) -m 'not slow'
 
-test-slow: .venv/installed-dev
+test-slow: ready-to-test
+	$(PYTEST) -m slow
+
+# Tests start sbc many times, and Python may be set not to keep its bytecode.
+ready-to-test: .venv/installed-dev
 	$(BIN)/sbc setup
-	$(BIN)/pytest -q -n 2 --dist worksteal -m slow
+	$(BIN)/python -m compileall -q sbccli
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

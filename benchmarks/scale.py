@@ -47,6 +47,16 @@ def simulator_share(case: str, out: Path) -> float:
     return 100 * ours / (ours + pd.read_csv(out / "fits.csv").seconds.mean())
 
 
+def growth_of_a_worker(case: str, fits: int, settled: int = 1000) -> float:
+    """In MB, after its first fits. This process does a worker's part."""
+    work, sizes = Simulate(prepare(load_experiment(experiment(case)), print, {}).jobs), []
+    for sim in range(1, fits + 1):
+        work(Task(0, sim))
+        if sim in (settled, fits):
+            sizes.append(int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20)
+    return sizes[1] - sizes[0]
+
+
 def other_commands(out: Path) -> None:
     planted = [*SBC, "run", experiment("planted"), "--out", out, "--fresh", "--no-plots"]
     row("`planted`: 20,000 fits by Python functions, no plots", median_seconds(planted, 3), "s", 20)
@@ -78,7 +88,7 @@ def main() -> None:
             megabytes(run_command("schools", out, 20_000)),
             "MB",
             500,
-        )
+        )    row("Growth of one worker, from fit 1,000 to fit 20,000 of `schools`", growth_of_a_worker("schools", 20_000), "MB", 10)
 
 
 if __name__ == "__main__":

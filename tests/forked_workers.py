@@ -25,7 +25,17 @@ _NO_MAIN = ModuleSpec("__main__", None)
 
 
 def start_server():
-    CONTEXT.set_forkserver_preload(["sbccli.workers.local_worker", "sbccli.runner.simulation", "stanli", "bridgestan"])
+    CONTEXT.set_forkserver_preload(
+        [
+            "sbccli.workers.local_worker",
+            "sbccli.plan.planner",
+            "sbccli.report.plots",
+            "sbccli.fitters.approximations",
+            "scipy.stats",
+            "stanli",
+            "bridgestan",
+        ]
+    )
     with mock.patch.dict(os.environ, ONE_THREAD, PYTHONHASHSEED="0"):
         forkserver.ensure_running()
 

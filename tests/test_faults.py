@@ -18,6 +18,7 @@ def first_observations(project, run):
     return again.table("pit").query("quantity == 'first'").set_index("sim").truth
 
 
+@pytest.mark.slow
 def test_binary_and_count_quantities_pass_with_seeded_ties(project):
     settings = ["simulator.prior.is_positive=mu > 0", "simulator.prior.steps=floor(2 * sigma)"]
     run, again = (project.run(NORMAL, *settings, n_sims=300, out=out) for out in ("a", "b"))
@@ -167,6 +168,7 @@ def test_a_simulator_that_overflows_is_reported_and_never_fitted(project):
     assert not set(failed.sim) & set(ranked.sim) and ranked[["truth", "pit"]].notna().all().all()
 
 
+@pytest.mark.slow
 def test_many_fast_fits_return_their_own_draws_within_few_files(project):
     def few_files():
         resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))

@@ -32,6 +32,7 @@ def test_a_proven_mismatch_fails_although_the_ranks_pass(project):
     assert allowed.code == 0 and "30 of 30 fits are already in the store" in allowed.text
 
 
+@pytest.mark.slow
 def test_padding_is_named_and_passes_once_it_is_declared(project):
     file = FAULTS / "dropout" / "dropout.yaml"
     check = project.sbc("check", file)

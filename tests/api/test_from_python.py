@@ -102,6 +102,7 @@ print(sbccli.run(experiment, n_sims=40, workers=1, plots=False, progress=True).v
 """
 
 
+@pytest.mark.slow
 def test_a_script_refits_only_when_what_its_callables_use_changes(project):
     def run_script(name, hash_seed, before="", comment=""):
         path = project.write(f"code/{name}", SCRIPT.format(before=before, comment=comment))

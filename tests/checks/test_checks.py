@@ -51,7 +51,7 @@ def arm(plan):
         (["accept=y > 0"], "not a single true or false"),
         (["accept=mean(y)"], "not a single true or false"),
         (["accept=mean(yy) > 0"], "did you mean `y`"),
-        (["accept=N < 0"], "none of 100,000"),
+        pytest.param(["accept=N < 0"], "none of 100,000", marks=pytest.mark.slow),
         (["quantities=[sgima]"], "did you mean `sigma`"),
         (["quantities=[y]"], "is data, or only one"),
         (["exclude=[sgima]"], "matches nothing"),

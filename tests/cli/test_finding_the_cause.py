@@ -25,6 +25,7 @@ def test_cancelling(project):
     assert set(runs[0].table("ecdf").subset) == {"all", "low level", "high level"}
 
 
+@pytest.mark.slow
 def test_splits_of_a_correct_fit_pass_and_show_where_fits_fail(project):
     splits = "split_by: {first: 'y[1]', most: 'y[2] > -2', size: N}"
     run = project.run(NORMAL + splits, "data.fail_above=2.2", n_sims=200, plots=True)
@@ -46,6 +47,7 @@ def test_splits_that_cannot_work(project, split, message):
 
 
 @pytest.mark.parametrize("engine", ["stanli", "cmdstan"])
+@pytest.mark.slow
 def test_a_replay_is_exact_from_a_moved_report_and_its_script_repeats_it(project, engine):
     run = project.run(
         NORMAL + "arms: {usual: {}, '../=odd one': {data: {mirrored: 1, fail_above: 1.5}}}", f"fit.engine={engine}"

@@ -69,6 +69,7 @@ def test_each_example_stands_alone(tmp_path, name):
     assert all(tmp_path in file.path.parents for file in load_experiment(path, (), reading_named(command).needs).files)
 
 
+@pytest.mark.slow
 def test_the_wheel_runs_its_examples_outside_the_checkout(project):
     subprocess.run(
         [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", project.folder], cwd=ROOT, check=True

@@ -217,7 +217,8 @@ def test_density_and_draws_agree_with_stan(stan, scope, number, text):
 
 
 TRUNCATABLE = [
-    (number, text)
+    # SciPy inverts that one by a search for each draw.
+    pytest.param(number, text, marks=[pytest.mark.slow] if name == "exp_mod_normal" else [])
     for number, text in enumerate(DISTRIBUTIONS)
     if "lower" not in text and (name := text.partition("(")[0]) in FAMILIES
     if FAMILIES[name].scipy or name == "half_student_t"

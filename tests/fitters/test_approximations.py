@@ -91,6 +91,7 @@ def test_chains_start_from_pathfinder(project):
     assert fit.posteriors[WHOLE]["mu"] == pytest.approx(np.repeat(starts, 25), abs=1e-6)
 
 
+@pytest.mark.slow
 def test_all_five_methods_fit_the_same_datasets(project):
     methods = ["nuts", "meanfield", "fullrank", "pathfinder", "laplace"]
     arms = {method: {"method": method} for method in methods} | {"started": {"inits": "pathfinder"}}
@@ -104,6 +105,7 @@ def test_all_five_methods_fit_the_same_datasets(project):
     assert (run.folder / "plots" / "compare.png").exists()
 
 
+@pytest.mark.slow
 def test_mean_field_advi_fails_centred_eight_schools(project):
     run = project.run(METHODS, "arms.centred=null", "alpha=0.001", n_sims=200)
     summary = run.table("summary").set_index(["arm", "quantity"])

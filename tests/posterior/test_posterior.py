@@ -88,6 +88,7 @@ def stored(run):
         return datasets, [decode(fit.posterior) for _, fit in store.fits("", base_key(arm.datasets), 1, 10**6)]
 
 
+@pytest.mark.slow
 def test_the_acceptance_case(project):
     run = project.run(CASES / "posterior.yaml")
     assert run.code == 0 and run.json["premises"] == {"pooling": "verified", "fresh_groups": "verified"}
@@ -239,6 +240,7 @@ def test_a_base_fit_that_mixes_poorly_cannot_vouch(project):
     assert "1 of 1 fits to the observed data mixed poorly" in run.text
 
 
+@pytest.mark.slow
 def test_arms_share_truths_only_when_told_to(project):
     text = GROUPED + REPLICATE + STACK + "arms: {nuts: {}, laplace: {method: laplace}}\nquantities: [beta]\n"
     own = project.run(text, n_sims=20)
@@ -352,6 +354,7 @@ def test_a_truth_source_that_two_fitters_return_must_be_told_apart(project):
     assert {arm.truth_from for _, arm in project.plan(text + "truth_from: b/exact").record.arms()} == {"b/exact"}
 
 
+@pytest.mark.slow
 def test_an_outcome_that_is_only_copied_is_refused(project):
     text = (ROOT / "experiments" / "posterior_lotka_volterra.yaml").read_text().replace("..", str(ROOT))
     with pytest.raises(InputError, match="add `lynx: lynx_rep` under `replicate`"):

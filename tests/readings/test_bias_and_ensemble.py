@@ -121,6 +121,7 @@ def test_the_exam(project):
         assert abs(row.estimate_mean - expected["value"][scenarios[row.scenario]][row.arm]) < 3.5 * row.bias_se
 
 
+@pytest.mark.slow
 def test_student_t_noise_inflates_only_sigma(project):
     table = ask(project, "bias", EXPERIMENTS / "student_t_bias.yaml").table("bias").set_index("quantity")
     assert table.estimate_mean.sigma == pytest.approx(2**0.5, abs=0.05) and table.coverage_90.sigma < 0.3

@@ -62,6 +62,7 @@ def test_the_media_mix_variants(project):
     assert again.table("design").equals(run.table("design"))
 
 
+@pytest.mark.slow
 def test_the_media_mix_generator_over_random_states():
     source = importlib.util.spec_from_file_location("generator", MEDIA.with_suffix(".py"))
     source.loader.exec_module(generator := importlib.util.module_from_spec(source))

@@ -58,6 +58,7 @@ def test_a_correct_posterior_fails_at_most_as_often_as_stated(project):
     assert set(found) == {Verdict.PASS, Verdict.FAIL}
 
 
+@pytest.mark.slow
 def test_so_it_does_when_the_simulator_drops_large_truths(project):
     found = list(verdicts(project, 200, drops_above=0.8))
     assert stats.binomtest(found.count(Verdict.FAIL), len(found), ALPHA, alternative="greater").pvalue > 0.001

@@ -68,6 +68,7 @@ def fit(rng, data, draws):
 """
 
 
+@pytest.mark.slow
 def test_what_widening_cannot_repair_is_said(project):
     project.write("f.py", FAULTS)
     project.run(CONJUGATE + "fit: {python: 'f.py:fit'}\nbaseline: exact\nn_sims: 1000", plots=True)
@@ -103,6 +104,7 @@ def test_refused_runs(project, text, fail_fast, message):
     assert run.code == 2 and message in run.text and not (run.folder / "widen.csv").exists()
 
 
+@pytest.mark.slow
 def test_truths_from_the_approximation_under_correct(project):
     """One observation and its replicate, as in the reference."""
     text = "mode: posterior\ndata: {N: 1, y: [2]}\nsimulator: {likelihood: {'y[N]': 'normal(mu, 1)'}}\n"

@@ -61,6 +61,7 @@ def test_one_troubled_arm_makes_the_run_inconclusive(project):
     assert "fragile: 30 of 30 fits failed" in run.text
 
 
+@pytest.mark.slow
 def test_log_likelihoods_that_differ_are_not_compared(project):
     hidden = NORMAL.replace("y[N]: normal(mu, sigma)", "e[N]: normal(0, 1)\n    y: mu + sigma * e")
     run = project.run(hidden + "arms: {a: {}, b: {data: {mirrored: 1}}}\nbaseline: a")

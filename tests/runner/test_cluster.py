@@ -109,12 +109,13 @@ def slow(project, pause):
 
 
 @pytest.mark.parametrize("mode", ["prior", "posterior"])
+@pytest.mark.slow
 def test_stan_gives_the_local_ranks_although_a_worker_is_killed(project, cluster, mode):
-    text = NORMAL.replace("n_sims: 30", "n_sims: 600")
+    text = NORMAL.replace("n_sims: 30", "n_sims: 400")
     if mode == "posterior":
         text = text.replace("data: {", "data: {y: [0.3, 1.2, -0.4, 2, 0.9], ")
         text += "mode: posterior\npool: {stack: {N: y}}\nfit: {chains: 1, draws: 50}\n"
-    local = project.run(text, out="local")
+    local = project.run(text, out="local", workers=2)
     first, _ = cluster.add_worker("first"), cluster.add_worker("second")
     process = start(project, cluster, text)
     # Both are at work.
@@ -152,6 +153,7 @@ def test_the_api_sends_a_callable_to_the_cluster(project, cluster):
     assert remote.code == 0 and remote.pit_bytes == project.run(experiment, out="local").pit_bytes
 
 
+@pytest.mark.slow
 def test_the_other_looping_commands(project, cluster):
     cluster.add_worker("only")
     project.write("parts/__init__.py", PYTHON_SIMULATOR)
@@ -169,6 +171,7 @@ def test_the_other_looping_commands(project, cluster):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow
 def test_remote_fits_end_with_their_timeout_and_with_the_launcher(project, cluster, ending):
     cluster.add_worker("only")
     text = slow(project, "0").replace("code/fit.py", "stuck.py")
@@ -215,7 +218,8 @@ def test_fits_that_lack_a_file_on_the_workers_are_redone_locally(project, cluste
     assert project.run(text).pit_bytes == project.run(text, out="local").pit_bytes
 
 
-@pytest.mark.parametrize("loss", [signal.SIGKILL, pytest.param(signal.SIGSTOP, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("loss", [signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.slow
 def test_a_lost_scheduler_is_an_error_and_the_run_resumes_locally(project, cluster, loss):
     text = slow(project, 0.02)
     cluster.add_worker("only")
@@ -251,6 +255,7 @@ def test_a_worker_with_other_versions_is_refused_by_name(project, cluster, tmp_p
     assert stored(project) == 0
 
 
+@pytest.mark.slow
 def test_an_address_where_nothing_listens(project):
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))

@@ -36,6 +36,7 @@ def start(project, text, *arguments):
     return project.start("run", project.write("experiment.yaml", text), "--out", "out", "--no-plots", *arguments)
 
 
+@pytest.mark.slow
 def test_killed_resumed_and_grown_equals_one_straight_run(project):
     moments, counts = random.Random(0), [0]
     for workers in (1, 3, 2):
@@ -139,10 +140,11 @@ def test_a_worker_that_dies_once_costs_nothing(project):
     ("action", "status", "message"),
     [("os.abort()", "failed", "its worker died twice"), ("os.system('sleep 1000')", "timeout", "within the timeout")],
 )
+@pytest.mark.slow
 def test_a_lost_or_stuck_worker_costs_its_own_simulation_until_the_resume(project, action, status, message):
     clean, victims = troubled(project, action)
     arguments = ["fit.chains=1", "n_sims=60"]
-    lost = project.run(WITH_PYTHON, *arguments, "fit.timeout=1").table("fits").query("status == @status")
+    lost = project.run(WITH_PYTHON, *arguments, "fit.timeout=1", workers=4).table("fits").query("status == @status")
     assert victims and set(lost.sim) == victims and lost.message.str.contains(message).all()
     assert not project.processes() and not list(project.scratch.iterdir())
     project.write("calm", "")
@@ -220,6 +222,7 @@ def test_a_killed_run_leaves_no_child_and_no_stale_verdict(project, engine, proc
     assert project.sbc("report", "out", "--no-plots").json["verdict"] == "interrupted"
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_a_clear_error_and_the_run_resumes(project):
     def small_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (600_000, 600_000))

@@ -137,9 +137,10 @@ def test_without_a_toolchain_the_verdict_stands_unconfirmed(project, with_confir
     assert run.json["confirmation"]["result"] == "unavailable" and "Confirming" in project.run(WRONG).text
 
 
-def test_an_endless_loop_in_the_checks_does_not_hold_the_launcher(project):
+def test_an_endless_loop_in_the_checks_does_not_hold_the_launcher(project, monkeypatch):
+    monkeypatch.setattr("sbccli.checks.model.MAX_SECONDS", 0.3)
     write_model(project, "real x = 0; while (x < 1) x = 0;")
-    check = project.sbc("check", project.write("e.yaml", EXPERIMENT), "--set", "fit.timeout=1")
+    check = project.sbc("check", project.write("e.yaml", EXPERIMENT))
     assert "did not end in time" in check.text and not project.processes()
 
 

@@ -65,12 +65,14 @@ def test_joint_coverage_of_pointwise_limits():
 
 
 @pytest.mark.parametrize("n", REFERENCE["band.gamma"]["value"])
+@pytest.mark.slow
 def test_local_level(n):
     levels = REFERENCE["band.gamma"]["value"][n]
     assert {level: band.local_level(int(n), float(level)) for level in levels} == expected("band.gamma", n)
 
 
 @pytest.mark.parametrize("n", REFERENCE["band.gamma_monte_carlo"]["value"])
+@pytest.mark.slow
 def test_band_holds_uniform_samples_as_often_as_it_claims(n):
     entry = REFERENCE["band.gamma_monte_carlo"]
     recorded = dict(entry["value"][n])
@@ -140,6 +142,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("n", ["100", "500"])
+@pytest.mark.slow
 def test_power_of_the_verdict(n):
     rng = np.random.default_rng(0)
     power = {
@@ -149,6 +152,7 @@ def test_power_of_the_verdict(n):
     assert power == expected("verdict.power", n)
 
 
+@pytest.mark.slow
 def test_false_alarms_with_twenty_quantities():
     rng = np.random.default_rng(0)
     p = quantity_p_values(simulated_pit(rng, rng.normal(size=(5000 * 20, 100)))).reshape(5000, 20)
