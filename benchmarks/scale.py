@@ -1,5 +1,6 @@
 """Start-up, plots, and large runs: `python -m benchmarks.scale`."""
 
+import os
 import statistics
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from benchmarks.harness import ROOT, SBC, experiment, measure, run_command
 from sbccli.experiment.load import load_experiment
 from sbccli.fitters.base import WHOLE
 from sbccli.plan.planner import prepare
+from sbccli.runner.simulation import Simulate, Task
 
 # Prints the peak memory of the launching process alone, in MB, after running it.
 WITH_MEMORY = [
@@ -88,7 +90,13 @@ def main() -> None:
             megabytes(run_command("schools", out, 20_000)),
             "MB",
             500,
-        )    row("Growth of one worker, from fit 1,000 to fit 20,000 of `schools`", growth_of_a_worker("schools", 20_000), "MB", 10)
+        )
+    row(
+        "Growth of one worker, from fit 1,000 to fit 20,000 of `schools`",
+        growth_of_a_worker("schools", 20_000),
+        "MB",
+        10,
+    )
 
 
 if __name__ == "__main__":
