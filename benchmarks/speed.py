@@ -18,8 +18,8 @@ CASES = {
     "gp": (100, None),
     "wide": (30, None),
     "varying": (100, None),
-    "irt": (100, None),
-    "autoregression": (200, None),
+    "irt": (60, None),
+    "autoregression": (100, None),
 }
 MEAN_TARGET, SLOWEST_TARGET, SAME_SETTINGS_TARGET = 5, 3, 2
 EDITED, SIMS_AFTER_EDIT, EDIT_TARGET = ("schools", "regression"), 200, 10

@@ -10,11 +10,10 @@ from sbccli.stan.program import Session, Start
 from sbccli.stats.metric import inv_metric
 from sbccli.values import Array
 
-# Under 150 iterations Stan adapts only the step size.
-STAGES = (25, 35, 50, 70, 100)
+# Each one's iterations, under 150 so that Stan adapts only the step size; and its largest tree depth, since long
+# trajectories are wasted while the metric may be far off.
+STAGES = ((25, 6), (35, 6), (50, 7), (70, 8), (100, 10))
 FINAL_STAGE = 30
-# The first metric may be far off, and long trajectories with it are wasted.
-FIRST_TREEDEPTH = 6
 # The root mean square of the changes in the log variances: about a factor of 2.
 SETTLED = 0.7
 DRAWS_PER_DIMENSION = 1.5
@@ -38,10 +37,10 @@ def diagonal_of(metric: Array) -> Array:
 
 def warm_up(session: Session, start: Start, options: Mapping[str, Any], chain_ids: Iterator[int]) -> Warmed:
     """Raises StanError if the chain is still climbing at the end."""
-    depth = {"max_treedepth": min(FIRST_TREEDEPTH, options.get("max_treedepth", FIRST_TREEDEPTH))}
     since_arrival: list[Array] = []
-    for length in STAGES:
-        stage = {**options, **depth, "iter_warmup": length, "iter_sampling": 0, "save_warmup": True}
+    for length, depth in STAGES:
+        stage = {**options, "iter_warmup": length, "iter_sampling": 0, "save_warmup": True}
+        stage["max_treedepth"] = min(depth, options.get("max_treedepth", depth))
         (chain,) = session.sample(stage, {next(chain_ids): start}, with_gradients=True)
         assert chain.positions is not None and chain.gradients is not None and chain.inv_metric is not None
         before = diagonal_of(chain.inv_metric)
@@ -50,7 +49,7 @@ def warm_up(session: Session, start: Start, options: Mapping[str, Any], chain_id
         since_arrival = [*since_arrival, usable] if arrival <= length // 2 else []
         positions, gradients = np.concatenate(since_arrival or [usable], axis=1)
         metric = inv_metric(positions, gradients, before)
-        start, depth = chain.draws.row(-1, session.program.interface.parameters), {}
+        start = chain.draws.row(-1, session.program.interface.parameters)
         options = with_metric(options, metric) | {"step_size": chain.step_size}
         is_settled = np.sqrt(np.mean(np.log(diagonal_of(metric) / before) ** 2)) < SETTLED
         has_enough_draws = metric.ndim == 1 or len(positions) >= DRAWS_PER_DIMENSION * len(metric)
