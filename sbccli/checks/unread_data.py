@@ -20,7 +20,7 @@ from sbccli.stan.program import Session
 from sbccli.values import Array, Values, cells_of, is_plain
 
 NUDGE = 1e-3
-# Each cell costs one run of the model, of about 5 ms.
+# Each cell costs one run of the model, of 1 to 5 ms.
 MAX_CELLS_MASKED, MAX_CELLS_SAMPLED, SECONDS_TO_SAMPLE = 1000, 24, 5.0
 CELLS_AT_EACH_END = 4
 

@@ -2,10 +2,7 @@
 
 import json
 import os
-import signal
 import subprocess
-from contextlib import suppress
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -14,8 +11,9 @@ from sbccli.api import engines
 from sbccli.api.templates import describe_file
 from sbccli.errors import ToolchainError
 from sbccli.experiment.spec import FitSpec
-from sbccli.stan.stanli import limits
-from tests.support import FAULTS, NORMAL, NORMAL_SIMULATOR, wait_until
+from sbccli.stan.stanli import calls, limits
+from sbccli.stan.stanli.isolation import call
+from tests.support import FAULTS, NORMAL, NORMAL_SIMULATOR
 
 EARLY_RETURN = FAULTS / "early_return" / "void.yaml"
 WRONG = NORMAL.replace("mu: normal(0, 1)", "mu: normal(3, 1)")
@@ -144,21 +142,13 @@ def test_an_endless_loop_in_the_checks_does_not_hold_the_launcher(project, monke
     assert "did not end in time" in check.text and not project.processes()
 
 
-def test_a_crash_in_the_checks_is_an_error(project):
-    write_model(project, "real x = 0; while (x < 1) x = 0;")
-    process = project.start("check", project.write("e.yaml", EXPERIMENT))
+def test_a_crash_in_the_checks_calls_for_cmdstan(project, no_toolchain, monkeypatch):
+    def crash(function, *arguments, **limits):
+        return call(os.abort) if function is calls.sample else call(function, *arguments, **limits)
 
-    def crash_workers():
-        for pid in project.processes():
-            with suppress(OSError):
-                # Only the loop takes over a second of the processor.
-                if int(Path(f"/proc/{pid}/stat").read_text().split()[13]) > 120:
-                    os.kill(pid, signal.SIGSEGV)
-        return process.poll() is not None
-
-    wait_until(crash_workers)
-    run = project.finish(process)
-    assert run.code == 4 and "crashed in the checks" in run.text
+    monkeypatch.setattr("sbccli.stan.stanli.engine.call", crash)
+    run = project.run(NORMAL)
+    assert run.code == 4 and "needs CmdStan, since stanli crashed on it" in run.text and not project.processes()
 
 
 def test_inspect_gives_cmdstan_commands_for_a_fit_by_stanli(project):

@@ -129,7 +129,7 @@ class StanliSession(Session):
             if declared and not math.isfinite(self.log_density(given)):
                 raise StanError("the log density is not finite")
         except StanError as error:
-            if error.crashed or error.in_data:
+            if error.in_data:
                 raise
             raise StanError(f"Initialization failed: {error}") from None
         rows = np.tile(self._row(given), (count, 1))
@@ -168,7 +168,7 @@ class StanliSession(Session):
         try:
             return self._call(calls.log_densities_and_gradients, self._instance(instance), positions)[0]
         except StanError as error:
-            if not (error.crashed or error.in_data):
+            if not error.in_data:
                 # This one says why.
                 self.log_density(parameters)
             raise

@@ -43,7 +43,7 @@ def call(function: Callable[..., Result], *arguments: Any, deadline: float = mat
     task = partial(_result_or_error, function, *arguments)
     ((_, result),) = filter(None, workers.run(operator.call, [task], lambda _: seconds))
     if isinstance(result, Lost):
-        raise TimeLimitError if result.timed_out else StanError(f"stanli crashed: {result.reason}", crashed=True)
+        raise TimeLimitError if result.timed_out else UnsupportedError(f"stanli crashed on it: {result.reason}")
     if isinstance(result, Exception):
         raise result
     return result

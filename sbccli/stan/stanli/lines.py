@@ -23,7 +23,7 @@ def with_line(error: StanError, program: Description, step: Callable[[Derived], 
             return str(other) == str(error)
         return False
 
-    if error.crashed or "(in '" in str(error):
+    if "(in '" in str(error):
         return error
     token = _declaration_in(str(error), program)
     if token is None:
