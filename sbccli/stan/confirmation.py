@@ -21,6 +21,9 @@ SEED = 1
 TOLERANCE = 1e-6
 # The two may take a solver's steps differently, within its own tolerance.
 TOLERANCE_WITH_SOLVER = 1e-3
+# They approximate the derivatives of some distribution functions differently. That cannot bias NUTS, which accepts
+# its steps by the density.
+GRADIENT_TOLERANCE_FACTOR = 100
 RANDOM_STARTS = 3
 # Too short for rounding errors to grow. With far smaller steps they would decide whether NUTS takes a random number.
 _SHORT_WALK = {"iter_warmup": 0, "iter_sampling": 2, "adapt_engaged": False, "step_size": 0.01, "max_treedepth": 1}
@@ -82,7 +85,9 @@ class _Pair:
                 yield from _one_fails(ours, theirs)
                 continue
             densities.append([ours[:2], theirs[:2]])
-            if not self._is_close(ours[2:], theirs[2:], np.abs(theirs[2:]).max(initial=0)).all():
+            if not self._is_close(
+                ours[2:], theirs[2:], GRADIENT_TOLERANCE_FACTOR * np.abs(theirs[2:]).max(initial=1)
+            ).all():
                 yield "the gradient"
         if densities:
             ours, theirs = np.array(densities).swapaxes(0, 1)
@@ -95,6 +100,7 @@ class _Pair:
         ours, theirs = (_or_error(partial(_repeated, session, point)) for session in (self.ours, self.theirs))
         if isinstance(ours, Draws) and isinstance(theirs, Draws):
             yield from self._in_variables(ours, theirs, is_fixed_only=True)
+        yield from _one_fails(ours, theirs)
 
     def _in_variables(self, ours: Draws, theirs: Draws, *, is_fixed_only: bool = False) -> Iterator[str]:
         for name in self.ours.program.interface.outputs:
@@ -126,7 +132,12 @@ def _densities(session: Session, point: Values) -> Array:
 
 
 def _repeated(session: Session, point: Values) -> Draws:
-    return session.repeat(point, REPEATS)[0]
+    draws, problem = session.repeat(point, REPEATS)
+    generated = draws.table[:, draws.columns_of(session.program.interface.generated)]
+    # An error that comes only now and then depends on the random numbers.
+    if problem and np.isnan(generated).all():
+        raise StanError(problem)
+    return draws
 
 
 def _or_error(step: Callable[[], Result]) -> Result | StanError:

@@ -61,17 +61,24 @@ def declarations(code: Code) -> dict[str, Declared]:
     found: dict[str, Declared] = {}
     for block in code.spans:
         if block not in ("functions", "model"):
-            for statement in _declaring(code.block(block)):
-                declared, names = _typed(block, statement)
-                found |= {name[0].text: declared for name in split(names, ",")}
+            for declared, names in filter(None, (declaration_of(piece, block) for piece in _pieces(code.block(block)))):
+                found |= {name[0].text: declared for name in names}
     return found
 
 
-def _declaring(block: Tokens) -> Iterator[Tokens]:
+def declaration_of(statement: Tokens, block: str = "") -> tuple[Declared, list[Tokens]] | None:
+    """If it is one: its type, and each of its names with any initial value."""
+    if not statement or statement[0].text not in ("array", *_AXES):
+        return None
+    declared, names = _typed(block, statement)
+    return declared, split(names, ",")
+
+
+def _pieces(block: Tokens) -> Iterator[Tokens]:
     for piece in split(block, ";"):
+        yield piece
         # A loop or a condition in braces may come first, since it ends without a semicolon.
-        starts = [0, *(at + 1 for at in top_level(piece) if piece[at].text == "}" and at + 1 < len(piece))]
-        yield from (piece[at:] for at in starts if piece and piece[at].text in ("array", *_AXES))
+        yield from (piece[at + 1 :] for at in top_level(piece) if piece[at].text == "}")
 
 
 def _typed(block: str, tokens: Tokens) -> tuple[Declared, Tokens]:

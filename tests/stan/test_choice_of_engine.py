@@ -57,6 +57,8 @@ def test_a_pass_needs_no_toolchain_and_no_cache(project, no_toolchain):
     [
         ("", FitSpec(), ""),
         ("// return;\nreal complexity = 1;", FitSpec(inits={"mu": 0, "sigma": 1}), ""),
+        ('if (N > 9) reject("too complex: return ;");', FitSpec(), ""),
+        ("int count = rows(rep_vector(1, 2)) + size(y[2 * 1 :]) + rows(y' * y * y);", None, "product"),
         ("tuple(real, int) pair;", FitSpec(), "tuples"),
         ("complex_vector[2] roots;", None, "complex"),
         ("", FitSpec("meanfield", ""), "meanfield"),
@@ -85,6 +87,43 @@ def test_a_function_that_stanli_lacks_is_never_left_out(project, no_toolchain, a
     write_model(project, after=after)
     run = project.run(EXPERIMENT, "simulator.prior.x=normal(0, 1)")
     assert run.code == 4 and "m.stan needs CmdStan, since stanli lacks `skew_normal_rng`" in run.text
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_mismatch"),
+    [
+        ("vector[N - 1] shorter = y;", "", True),
+        ("matrix[3, 2] turned; turned = rep_matrix(1, 2, 3);", "", True),
+        (
+            "matrix[N, 1] X = to_matrix(y);",
+            "vector[1] b = [mu]'; vector[N] m = X * b; real x = normal_lpdf(y | X * b, 1);",
+            False,
+        ),
+        ("array[5] int few = {1, 2};", "", True),
+        ("", "real x = normal_lpdf(y | [mu]', sigma);", True),
+        ("", "real x = 0; for (n in 1:N) x += normal_lccdf(y[1:1] | y, {sigma});", True),
+        ("vector[N] a = y, b; b = 2 * a; array[1] int one = {1};", "real x = poisson_lpmf(one | [sigma]');", False),
+        ("", "real x; if (mu > 0) x = normal_lpdf(y | mu, sigma); else x = dirichlet_lpdf([1]' | [2]');", False),
+    ],
+)
+def test_sizes_that_stan_refuses_never_pass_on_stanli(project, no_toolchain, before, after, is_mismatch):
+    write_model(project, before, after)
+    run = project.run(EXPERIMENT, n_sims=12)
+    assert (run.code, "sizes that do not match" in run.text) == ((4, True) if is_mismatch else (0, False)), run.text
+
+
+@pytest.mark.parametrize(
+    ("before", "line"),
+    [
+        ('\nif (N > 0)\n  reject("y is too large");', 4),
+        ("\nif (normal_lpdf(y | 0, -1) > 0) {\n\n  print(1);\n}", 3),
+        ("\nreal<lower=N> small;\nsmall = 1;", 3),
+    ],
+)
+def test_stanli_finds_the_line_of_an_error(project, before, line):
+    project.write("e.yaml", EXPERIMENT)
+    write_model(project, before)
+    assert f"(in 'm.stan', line {line})" in project.sbc("check", "e.yaml").text
 
 
 def test_a_limit_that_only_a_later_dataset_meets_moves_the_whole_run(project):

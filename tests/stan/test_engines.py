@@ -86,11 +86,12 @@ def test_the_confirmation_accepts_the_same_program(programs, point):
 @pytest.mark.parametrize(
     ("old", "new", "found"),
     [
-        ("lognormal(0, 0.3)", "lognormal(0, 0.3001)", "the gradient"),
+        ("lognormal(0, 0.3)", "lognormal(0, 0.301)", "the gradient"),
         ("0 * checked_root(floor_of_root + scale)", "scale > 100 ? 1 : 0", "the log density"),
         ("X[K, 1] + L", "X[1, K] + L", "the value of `corner`"),
         ("X[K, 1] + L", "X[K, 1] + (scale > 100) + L", "the value of `corner`"),
         ("normal_rng(total, 1)", "normal_rng(total, 1.01)", "the value of `noise`"),
+        ("effects[1, 1] + 50", "100 - scale", "an error that only stanli gives"),
         ("floor_of_root + scale", "100 - scale", "an error that only stanli gives"),
     ],
 )

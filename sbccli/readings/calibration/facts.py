@@ -59,8 +59,10 @@ def _labelled(assessment: Assessment, name: str, text_of: Callable[[FitHealth], 
 
 def engine_facts(record: RunRecord, *, needs_confirming: bool = False) -> list[tuple[str, str]]:
     programs: dict[tuple[str, str], list[str]] = {}
+    explained = {(used.digest, used.engine) for used in record.engines if used.reason}
     for used in record.engines:
-        programs.setdefault((used.engine, used.reason), []).append(used.program)
+        if used.reason or (used.digest, used.engine) not in explained:
+            programs.setdefault((used.engine, used.reason), []).append(used.program)
     texts = []
     for (engine, reason), names in programs.items():
         text = f"{'CmdStan' if engine == CMDSTAN else engine} {record.versions[engine]}"

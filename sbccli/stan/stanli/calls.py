@@ -7,7 +7,7 @@ import time
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from sbccli.values import Array
 from sbccli.workers.base import LONGEST_TIMER
 
 LONGEST_MESSAGE = 500
+POINTS_TRIED = 3
 # stanli marks its own messages. These are about the program or its data, and all others about a limit of stanli.
 _OWN = re.compile(r"\bstanli \w+( check)?: ")
 _OF_THE_PROGRAM = re.compile(r"stanli (MIR check|init): |out of (bounds|range)")
@@ -45,8 +46,11 @@ def _translating_errors(*, is_construction: bool = False) -> Iterator[None]:
 def _error_for(message: str, is_construction: bool) -> Exception:
     plain = _OWN.sub("", re.sub(r"^\d+ of \d+ chains failed; first: chain \d+: ", "", message))
     if "MIR interpreter" in message or ("stanli" in message and not _OF_THE_PROGRAM.search(message)):
-        lacking = re.findall(r"(?:unsupported|region:) function (\w+)", message)
-        return UnsupportedError(f"stanli lacks `{lacking[-1]}`" if lacking else f"stanli cannot run it ({plain[:120]})")
+        if lacking := re.findall(r"(?:unsupported|region:) function (\w+)", message):
+            return UnsupportedError(f"stanli lacks `{lacking[-1]}`")
+        # A warning has its cause in brackets, among much else.
+        cause = re.search(r"far slower: [^(]*\((.*?)\)\. ", plain)
+        return UnsupportedError(f"stanli cannot run it ({(cause[1] if cause else plain)[:120]})")
     if plain.startswith("initialization failed"):
         reason = plain.partition("first error: ")[2] or "the log density or its gradient is not finite"
         plain = f"Initialization failed: {reason}"
@@ -154,6 +158,23 @@ def integers(instance: Instance) -> list[int]:
     if problem:
         raise StanError(problem, in_data=True)
     return [int(value) for value in draws.table[0]]
+
+
+def rejects_with(instance: Instance, mark: str) -> bool:
+    """Whether it does so anywhere, as far as a few points show."""
+    problems = []
+    try:
+        model = _evaluator(instance)
+    except (StanError, UnsupportedError) as error:
+        return mark in str(error)
+    generate = partial(model.param_constrain, include_tp=True, include_gq=True, rng=model.new_rng(0))
+    for position in np.random.default_rng(0).uniform(-1, 1, (POINTS_TRIED, model.param_unc_num())):
+        for evaluate in (model.log_density, generate):
+            try:
+                evaluate(position)
+            except RuntimeError as error:
+                problems.append(str(error))
+    return any(mark in problem for problem in problems)
 
 
 def parameter_header(instance: Instance) -> str:

@@ -7,8 +7,9 @@ from functools import cached_property
 
 from sbccli.stan.code import Code, as_text
 from sbccli.stan.declarations import Declared, declarations
+from sbccli.stan.stanli.size_checks import with_size_checks
 
-SIZES = "declared_sizes_of_the_data"
+_SIZES = "declared_sizes_of_the_data"
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ class Derived:
         return _program(self._blocks)
 
     @cached_property
+    def with_size_checks(self) -> str:
+        return _program(with_size_checks(self.code))
+
+    @cached_property
     def for_sampling(self) -> str:
         """Without generated quantities. Most draws need none, and an error in them would blank the parameters too."""
         return _program({name: text for name, text in self._blocks.items() if name != "generated quantities"})
@@ -50,7 +55,7 @@ class Derived:
     def sizes(self) -> tuple[str, list[str]]:
         """One that reports the declared sizes of the data, in their order; and the data that it needs."""
         sizes = [size for found in self._of_block("data").values() for size in found.shape]
-        return self._only("generated quantities", f"array[{len(sizes)}] int {SIZES} = {{{', '.join(sizes)}}};")
+        return self._only("generated quantities", f"array[{len(sizes)}] int {_SIZES} = {{{', '.join(sizes)}}};")
 
     def _only(self, block: str, text: str) -> tuple[str, list[str]]:
         """Such a program seldom needs the simulated data, so one instance of it serves all the fits."""

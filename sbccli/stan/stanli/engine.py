@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
@@ -23,6 +23,7 @@ from sbccli.stan.stanli.isolation import call
 from sbccli.stan.stanli.limits import draws_in_transformed_data
 from sbccli.stan.stanli.lines import with_line
 from sbccli.stan.stanli.shapes import as_row, checked_data
+from sbccli.stan.stanli.size_checks import MARK
 from sbccli.values import Array, Value, Values
 
 Result = TypeVar("Result")
@@ -46,6 +47,8 @@ class Stanli:
     version: str
     derived: Derived
     reads_seed: bool
+    checked_sizes: set[object] = field(default_factory=set, compare=False)
+    """Of the datasets on which the program's sizes have been found to match."""
 
     def session(self, evaluation: Evaluation) -> AbstractContextManager[Session]:
         return nullcontext(StanliSession(**vars(evaluation), engine=self))
@@ -201,7 +204,13 @@ class StanliSession(Session):
 
     @cached_property
     def _data_json(self) -> str:
-        return _json_of(self._data, list(self._data))
+        text = _json_of(self._data, list(self._data))
+        sizes = tuple(value.shape or (value.dtype.kind == "i" and int(value)) for value in self._data.values())
+        if sizes not in self.engine.checked_sizes:
+            if self._call(calls.rejects_with, Instance(self.engine.derived.with_size_checks, text), MARK):
+                raise NeedsCmdStanError(f"stanli would let through {MARK}", self.program.digest)
+            self.engine.checked_sizes.add(sizes)
+        return text
 
     def _instance(self, code: str) -> Instance:
         # Where the seed makes no difference, sessions on the same data share their model.

@@ -9,6 +9,7 @@ from sbccli.stan.description import Description
 RULES = {
     # stanli shares this fault with `stanc --O1`.
     r"\breturn ;": "stanli drops a `return;` from a void function",
+    r"\b(size|rows|num_elements) \( [^()\[\];]* \* ": "stanli can miscount the rows of a product",
     r"\btuple \(": "stanli has no tuples",
     r"\bcomplex(_\w*(vector|matrix))?\b": "stanli has no complex numbers",
     r"\bjacobian \+ =|_jacobian \(": "stanli has no `jacobian +=`",
@@ -18,8 +19,9 @@ _LACKING_OPTIONS = ("adapt_init_phase", "adapt_metric_window", "adapt_step_size"
 
 def why_not_stanli(program: Description, fit: FitSpec | None) -> str:
     """Empty if nothing is known against it. `fit` is None for a program that is not fitted."""
+    without_strings = re.sub('"[^"]*"', "", program.code.words)
     for pattern, reason in RULES.items():
-        if re.search(pattern, program.code.words):
+        if re.search(pattern, without_strings):
             return reason
     if fit is None:
         return ""
