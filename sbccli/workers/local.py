@@ -32,6 +32,12 @@ SECONDS_QUEUED = 0.1
 MAX_QUEUED = 64
 STARTED_EARLY = 4
 TIMED_OUT = Lost("it did not end within the timeout", timed_out=True)
+# NUTS allocates and frees vectors at every step, and by default glibc keeps handing that memory back to the kernel.
+# Other C libraries ignore the setting.
+ALLOCATOR = {
+    "GLIBC_TUNABLES": "glibc.malloc.trim_threshold=268435456:glibc.malloc.mmap_threshold=33554432"
+    ":glibc.malloc.tcache_count=1000"
+}
 CGROUP = Path("/sys/fs/cgroup")
 
 
@@ -63,7 +69,7 @@ class _Worker:
                     *path,
                 ],
                 # With one hash seed, a set of strings has the same order in all workers.
-                env={**ONE_THREAD, **environment, "TMPDIR": self.scratch, "PYTHONHASHSEED": "0"},
+                env={**ONE_THREAD, **ALLOCATOR, **environment, "TMPDIR": self.scratch, "PYTHONHASHSEED": "0"},
                 cwd=folder,
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
