@@ -104,6 +104,11 @@ class Code:
         return self.tokens[self.spans.get(name, slice(0))]
 
     @cached_property
+    def own_functions(self) -> set[str]:
+        block = self.block("functions")
+        return {block[at - 1].text for at in top_level(block) if block[at].text == "("}
+
+    @cached_property
     def words(self) -> str:
         """With one space between any two tokens, whatever the layout."""
         return words_of(self.tokens)

@@ -15,7 +15,8 @@ from sbccli.stan.declarations import Declared, declarations, explained
 from sbccli.stan.stanli.calls import syntax_error
 from sbccli.stan.stanli.isolation import call
 
-_SOLVER = re.compile(r"\b(ode_|dae|integrate_|algebra_solver|solve_|laplace_marginal)\w* \(")
+_SOLVER = re.compile(r"\b((?:ode_|dae|integrate_|algebra_solver|solve_|laplace_marginal)\w*) \(")
+OWN_JACOBIAN = r"\bjacobian \+ =|_jacobian \("
 
 
 @dataclass(frozen=True)
@@ -75,8 +76,8 @@ class Description:
             self.of_block("parameters"),
             self.of_block("transformed parameters"),
             self.of_block("generated quantities"),
-            has_solver=bool(_SOLVER.search(self.code.words)),
-            has_own_jacobian=bool(re.search(r"\bjacobian \+ =|_jacobian \(", self.code.words)),
+            has_solver=bool(set(_SOLVER.findall(self.code.words)) - self.code.own_functions),
+            has_own_jacobian=bool(re.search(OWN_JACOBIAN, self.code.words)),
         )
 
 

@@ -107,3 +107,9 @@ def test_a_bad_include_names_its_place(project, included, message):
         (project.folder / "part.stan").write_text(included)
     with pytest.raises(InputError, match=message):
         describe_file(project.write("m.stan", "parameters {\n#include part.stan\n}"))
+
+
+@pytest.mark.parametrize(("body", "has_solver"), [("x", False), ("solve_newton(f, x)", True)])
+def test_a_function_of_ones_own_is_no_solver(project, body, has_solver):
+    functions = f"vector f(vector x) {{ return x; }} vector solve_for(vector x) {{ return {body}; }}"
+    assert describe_file(project.write("m.stan", f"functions {{ {functions} }}")).interface.has_solver == has_solver

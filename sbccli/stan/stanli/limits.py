@@ -4,7 +4,7 @@ import re
 
 from sbccli.experiment.spec import FROM_PATHFINDER, FitSpec
 from sbccli.stan.code import words_of
-from sbccli.stan.description import Description
+from sbccli.stan.description import OWN_JACOBIAN, Description
 
 RULES = {
     # stanli shares this fault with `stanc --O1`.
@@ -12,7 +12,7 @@ RULES = {
     r"\b(size|rows|num_elements) \( [^()\[\];]* \* ": "stanli can miscount the rows of a product",
     r"\btuple \(": "stanli has no tuples",
     r"\bcomplex(_\w*(vector|matrix))?\b": "stanli has no complex numbers",
-    r"\bjacobian \+ =|_jacobian \(": "stanli has no `jacobian +=`",
+    OWN_JACOBIAN: "stanli has no `jacobian +=`",
 }
 _LACKING_OPTIONS = ("adapt_init_phase", "adapt_metric_window", "adapt_step_size", "chain_ids")
 

@@ -7,7 +7,7 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from sbccli.stan.code import Code, Tokens, as_text, bracketed, split, statements, words_of
+from sbccli.stan.code import Code, Tokens, as_text, bracketed, split, statements
 from sbccli.stan.declarations import declaration_of
 
 MARK = "sizes that do not match"
@@ -21,7 +21,7 @@ _MULTIVARIATE = re.compile(r"multi|dirichlet|lkj|wishart|categorical|ordered|_gl
 
 def with_size_checks(code: Code) -> dict[str, str]:
     """The text of each block."""
-    own = set(re.findall(rf"\breal {_DENSITY.pattern} \(", words_of(code.block("functions"))))
+    own = {match[1] for name in code.own_functions if (match := _DENSITY.fullmatch(name))}
     dimensions: dict[str, int] = {}
     blocks = {"functions": ""}
     for name in code.spans:
