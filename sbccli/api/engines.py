@@ -88,9 +88,6 @@ class RunConfirmation:
     say: Say
     number: int
 
-    def is_due(self, record: RunRecord) -> bool:
-        return record.uses_stanli and not self.store.note(self._key(record, {}))
-
     def recalled(self, record: RunRecord) -> RunRecord:
         stored = self.store.note(self._key(record, {}))
         return replace(record, confirmation=Confirmation(**stored) if stored else None)

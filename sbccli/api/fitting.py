@@ -133,7 +133,7 @@ class Steps:
         store, record, progress = report.store, confirmation.recalled(run.record), self.progress
         stopping = EarlyStopping(store, record) if record.fail_fast else None
 
-        watch = LongRunWatch(record.n_sims * len(plan.jobs), is_on=confirmation.is_due(record))
+        watch = LongRunWatch(record.n_sims * len(plan.jobs), is_on=record.uses_stanli and not record.confirmation)
 
         def finished(job: Job, sim: int, outcome: Outcome) -> None:
             watch.finished += 1

@@ -66,6 +66,10 @@ def declarations(code: Code) -> dict[str, Declared]:
     return found
 
 
+def in_block(declared: Mapping[str, Declared], block: str) -> dict[str, Declared]:
+    return {name: found for name, found in declared.items() if found.block == block}
+
+
 def declaration_of(statement: Tokens, block: str = "") -> tuple[Declared, list[Tokens]] | None:
     """If it is one: its type, and each of its names with any initial value."""
     if not statement or statement[0].text not in ("array", *_AXES):
@@ -123,7 +127,7 @@ def explained(code: Code) -> list[str]:
 
 def replicates(declared: Mapping[str, Declared]) -> dict[str, str]:
     """For each data variable that seems to have one, the generated quantity that replicates it."""
-    generated = {name: found for name, found in declared.items() if found.block == "generated quantities"}
+    generated = in_block(declared, "generated quantities")
     return {
         outcome: name
         for outcome, data in declared.items()

@@ -11,7 +11,7 @@ from sbccli.errors import Location
 from sbccli.experiment.files import SourceFile, read_file, shown_path
 from sbccli.experiment.spec import StanSource
 from sbccli.stan.code import Code, Token, tokenise
-from sbccli.stan.declarations import Declared, declarations, explained
+from sbccli.stan.declarations import Declared, declarations, explained, in_block
 from sbccli.stan.stanli.calls import syntax_error
 from sbccli.stan.stanli.isolation import call
 
@@ -55,7 +55,7 @@ class Description:
     @cached_property
     def digest(self) -> str:
         """Of its code. Comments, layout and the names of its files do not count."""
-        return digest_of(self.code.words)
+        return hash_of(self.code.words)
 
     @cached_property
     def declarations(self) -> dict[str, Declared]:
@@ -67,7 +67,7 @@ class Description:
         return explained(self.code)
 
     def of_block(self, block: str) -> dict[str, Declared]:
-        return {name: found for name, found in self.declarations.items() if found.block == block}
+        return in_block(self.declarations, block)
 
     @cached_property
     def interface(self) -> Interface:
@@ -81,7 +81,7 @@ class Description:
         )
 
 
-def digest_of(content: object) -> str:
+def hash_of(content: object) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 
@@ -95,7 +95,7 @@ def describe(source: StanSource) -> Description:
             message = message.replace(f"'{folder.resolve()}/", f"'{shown_path(folder)}/")
         raise source.where.error(f"Stan cannot compile {source.file.shown}\n{message}")
     files = [(source.file.path.name, source.file), *((name, includes[at, name]) for at, name in sorted(includes))]
-    text_digest = digest_of([[name, file.digest] for name, file in files])
+    text_digest = hash_of([[name, file.digest] for name, file in files])
     return Description(source, tuple(file for _, file in files[1:]), Code(tokens), text_digest)
 
 

@@ -12,7 +12,7 @@ from sbccli.values import Array, Values
 
 
 @lru_cache(maxsize=16)
-def _variables(header: str) -> dict[str, Any]:
+def variables_in(header: str) -> dict[str, Any]:
     return stanio.parse_header(header) if header else {}
 
 
@@ -28,7 +28,7 @@ class Draws:
     @property
     def variables(self) -> dict[str, Any]:
         """A variable without cells is absent."""
-        return _variables(self.header)
+        return variables_in(self.header)
 
     def columns_of(self, names: Collection[str]) -> list[int]:
         return [column for name in names if name in self.variables for column in self.variables[name].columns()]

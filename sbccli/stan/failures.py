@@ -2,6 +2,8 @@
 
 from sbccli.errors import SbcError
 
+LONGEST_MESSAGE = 500
+
 
 class StanError(Exception):
     """The program ran and failed; the message is Stan's."""

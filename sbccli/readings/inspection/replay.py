@@ -94,8 +94,7 @@ def _same_plan(
 ) -> Plan:
     own = [scenario for scenario in experiment.scenarios if scenario.name == results.scenario]
     with as_in_a_new_process():
-        fallbacks = record.fallbacks
-        plan, edited = in_store(prepare(experiment, progress.say, fallbacks, own), store)
+        plan, edited = in_store(prepare(experiment, progress.say, record.fallbacks, own), store)
     store.connection.rollback()
     if results.arm.fingerprint not in [job.fingerprint for job in plan.jobs]:
         changed = changed_versions(record, plan.record) + edited

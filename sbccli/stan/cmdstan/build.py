@@ -10,12 +10,12 @@ from tempfile import TemporaryDirectory, gettempdir
 from sbccli.errors import ToolchainError
 from sbccli.stan.cmdstan.process import run_process
 from sbccli.stan.cmdstan.toolchain import Say, Toolchain, cache_folder, locked
-from sbccli.stan.description import Description, digest_of
+from sbccli.stan.description import Description, hash_of
 
 
 def executable_for(described: Description, toolchain: Toolchain, say: Say) -> Path:
     shown = described.source.file.shown
-    folder = cache_folder() / "models" / digest_of([described.code.text, _build_settings(toolchain)])[:32]
+    folder = cache_folder() / "models" / hash_of([described.code.text, _build_settings(toolchain)])[:32]
     if not (folder / "model").exists():
         with locked(folder.with_suffix(".lock"), say, f"compiling {shown}"):
             if not (folder / "model").exists():

@@ -5,9 +5,8 @@ import signal
 
 from sbccli.stan.cmdstan.process import Finished
 from sbccli.stan.code import Code
-from sbccli.stan.failures import StanError
+from sbccli.stan.failures import LONGEST_MESSAGE, StanError
 
-LONGEST_MESSAGE = 500
 _PLACE = re.compile(r"\(in 'model.stan', line ([0-9]+), column ([0-9]+)[^()]*\)")
 _REASON = re.compile(
     r"Exception: |^stan::variational::|Log probability evaluates to|Gradient evaluated at the initial value is not"

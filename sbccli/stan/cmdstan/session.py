@@ -19,7 +19,7 @@ from cmdstanpy.utils import stancsv
 from sbccli.stan.cmdstan.commands import DIAGNOSTICS, OUTPUT, Commands
 from sbccli.stan.cmdstan.messages import failure_of, stan_reasons, with_users_lines
 from sbccli.stan.cmdstan.process import run_process
-from sbccli.stan.draws import Draws, first_draw
+from sbccli.stan.draws import Draws, first_draw, variables_in
 from sbccli.stan.failures import StanError
 from sbccli.stan.inputs import as_declared
 from sbccli.stan.program import Chain, Session, Start
@@ -32,7 +32,7 @@ LONGEST_NUMBER = len("-1.2345678901234567e-308,")
 def read_draws(path: Path, wanted: Collection[str] | None = None) -> Draws:
     """Rows are cut after the `wanted` variables as they are read, since generated quantities can run to gigabytes."""
     header = stancsv.scan_header(path) or ""
-    ends = [found.end_idx for name, found in Draws(header, np.empty(0)).variables.items() if name in (wanted or [name])]
+    ends = [found.end_idx for name, found in variables_in(header).items() if name in (wanted or [name])]
     width = max(ends, default=1)
     with path.open("rb") as file:
         # A last line without its line end was cut short.

@@ -14,11 +14,10 @@ import numpy as np
 from numpy.ctypeslib import as_ctypes
 
 from sbccli.stan.draws import Draws
-from sbccli.stan.failures import StanError, TimeLimitError, UnsupportedError
+from sbccli.stan.failures import LONGEST_MESSAGE, StanError, TimeLimitError, UnsupportedError
 from sbccli.values import Array
 from sbccli.workers.base import LONGEST_TIMER
 
-LONGEST_MESSAGE = 500
 POINTS_TRIED = 3
 # stanli marks its own messages. These are about the program or its data, and all others about a limit of stanli.
 _OWN = re.compile(r"\bstanli \w+( check)?: ")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from sbccli.stan.code import Code, as_text
-from sbccli.stan.declarations import Declared, declarations
+from sbccli.stan.declarations import Declared, declarations, in_block
 from sbccli.stan.stanli.size_checks import with_size_checks
 
 _SIZES = "declared_sizes_of_the_data"
@@ -24,9 +24,6 @@ class Derived:
     def _declared(self) -> dict[str, Declared]:
         return declarations(self.code)
 
-    def _of_block(self, block: str) -> dict[str, Declared]:
-        return {name: found for name, found in self._declared.items() if found.block == block}
-
     @cached_property
     def whole(self) -> str:
         return _program(self._blocks)
@@ -43,7 +40,9 @@ class Derived:
     @cached_property
     def unconstrained(self) -> str:
         """With parameters that are free of constraints, so that its density has no Jacobian."""
-        free = " ".join(f"{_without_constraint(found)} {name};" for name, found in self._of_block("parameters").items())
+        free = " ".join(
+            f"{_without_constraint(found)} {name};" for name, found in in_block(self._declared, "parameters").items()
+        )
         return _program({name: free if name == "parameters" else text for name, text in self._blocks.items()})
 
     @cached_property
@@ -54,17 +53,17 @@ class Derived:
     @cached_property
     def sizes(self) -> tuple[str, list[str]]:
         """One that reports the declared sizes of the data, in their order; and the data that it needs."""
-        sizes = [size for found in self._of_block("data").values() for size in found.shape]
+        sizes = [size for found in in_block(self._declared, "data").values() for size in found.shape]
         return self._only("generated quantities", f"array[{len(sizes)}] int {_SIZES} = {{{', '.join(sizes)}}};")
 
     def _only(self, block: str, text: str) -> tuple[str, list[str]]:
         """Such a program seldom needs the simulated data, so one instance of it serves all the fits."""
-        data, read = self._of_block("data"), _names([text])
+        data, read = in_block(self._declared, "data"), _names([text])
         for name in reversed(data):
             if name in read:
                 read |= _names([as_text(data[name].tokens)])
         blocks = {"functions": self._blocks.get("functions", "")}
-        if read & self._of_block("transformed data").keys():
+        if read & in_block(self._declared, "transformed data").keys():
             blocks |= {name: self._blocks.get(name, "") for name in ("data", "transformed data")}
         else:
             data = {name: found for name, found in data.items() if name in read}

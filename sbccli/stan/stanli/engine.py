@@ -12,7 +12,7 @@ import numpy as np
 
 from sbccli.experiment.spec import STANLI
 from sbccli.stan.description import Description
-from sbccli.stan.draws import Draws, first_draw
+from sbccli.stan.draws import Draws, first_draw, variables_in
 from sbccli.stan.failures import NeedsCmdStanError, StanError, UnsupportedError
 from sbccli.stan.inputs import as_declared, as_json
 from sbccli.stan.program import Chain, Evaluation, Program, Session, Start
@@ -125,7 +125,7 @@ class StanliSession(Session):
 
     def repeat(self, parameters: Mapping[str, Value] | None, count: int) -> tuple[Draws, str]:
         given, declared = dict(parameters or {}), self.program.interface.parameters
-        if Draws(self._parameter_header, np.empty(0)).variables.keys() - given.keys():
+        if variables_in(self._parameter_header).keys() - given.keys():
             ((start, *_),) = self._sample(_STANDING_STILL | {"chains": 1, "seed": self.seed}, 2)
             given = start.row(0, declared) | given
         try:

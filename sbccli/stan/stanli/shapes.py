@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from sbccli.stan.declarations import Declared
-from sbccli.stan.draws import Draws
+from sbccli.stan.draws import variables_in
 from sbccli.stan.failures import StanError
 from sbccli.stan.inputs import as_declared
 from sbccli.values import Array, Value, Values, is_plain
@@ -52,7 +52,7 @@ def checked_data(
 def as_row(header: str, parameters: Mapping[str, Value]) -> Array:
     """In the order of Stan's output."""
     row = [np.empty(0)]
-    for name, variable in Draws(header, np.empty(0)).variables.items():
+    for name, variable in variables_in(header).items():
         require_shape(PARAMETER, name, parameters.get(name), variable.dimensions)
         row.append(parameters[name].ravel(order="F"))
     return np.concatenate(row)
