@@ -1,54 +1,52 @@
 """The variables that a Stan program declares, and what its sampling statements are about."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
-from sbccli.stan.code import Code, Tokens, as_text, bracketed, split, statements, top_level, words_of
+from sbccli.stan.code import Code, Token
+from sbccli.stan.syntax.printing import show
+from sbccli.stan.syntax.tree import MODEL, TRANSFORMED, Expr, Tree, Type, statements_in
 
 _REPLICATE = r"_?(rep|pred|sim|tilde|new|ppc|replicated?)"
-_VECTORS = ("vector", "row_vector", "simplex", "ordered", "positive_ordered", "unit_vector", "sum_to_zero_vector")
-_MATRICES = (
-    *("matrix", "corr_matrix", "cov_matrix", "cholesky_factor_corr", "cholesky_factor_cov"),
-    *("row_stochastic_matrix", "column_stochastic_matrix", "sum_to_zero_matrix"),
-)
-_AXES = {
-    **dict.fromkeys(("int", "real", "complex", "tuple"), 0),
-    **dict.fromkeys((*_VECTORS, "complex_vector", "complex_row_vector"), 1),
-    **dict.fromkeys((*_MATRICES, "complex_matrix"), 2),
-}
 
 
 @dataclass(frozen=True)
 class Declared:
     block: str
-    type: str
-    """Of its elements, if it is an array."""
-    array_sizes: tuple[str, ...] = ()
-    own_sizes: tuple[str, ...] = ()
-    lower: str | None = None
-    upper: str | None = None
-    parts: tuple["Declared", ...] = ()
-    """Of a tuple."""
-    tokens: Tokens = field(default=(), repr=False)
-    """Of its type, with the sizes and bounds."""
+    syntax: Type
+    token: Token
+    """Its first one."""
+
+    @property
+    def type(self) -> str:
+        """Of its elements, if it is an array."""
+        return self.syntax.name
+
+    @property
+    def lower(self) -> Expr | None:
+        return dict(self.syntax.bounds).get("lower")
+
+    @property
+    def upper(self) -> Expr | None:
+        return dict(self.syntax.bounds).get("upper")
+
+    @property
+    def parts(self) -> tuple["Declared", ...]:
+        """Of a tuple."""
+        return tuple(replace(self, syntax=part) for part in self.syntax.parts)
 
     @property
     def sizes(self) -> tuple[str, ...]:
-        return (*self.array_sizes, *self.own_sizes)
+        return tuple(map(show, (*self.syntax.array_sizes, *self.syntax.sizes)))
 
     @property
-    def element_shape(self) -> tuple[str, ...]:
-        """A square matrix is declared with one size."""
-        return self.own_sizes * 2 if len(self.own_sizes) < _AXES[self.type] else self.own_sizes
-
-    @property
-    def shape(self) -> tuple[str, ...]:
-        return (*self.array_sizes, *self.element_shape)
+    def shape(self) -> tuple[Expr, ...]:
+        return (*self.syntax.array_sizes, *self.syntax.own_shape)
 
     @property
     def dimensions(self) -> int:
-        return len(self.shape)
+        return self.syntax.axes
 
     @property
     def is_plain(self) -> bool:
@@ -58,71 +56,27 @@ class Declared:
 
 def declarations(code: Code) -> dict[str, Declared]:
     """Those at the top level of a block, in their order."""
-    found: dict[str, Declared] = {}
-    for block in code.spans:
-        if block not in ("functions", "model"):
-            for declared, names in filter(None, (declaration_of(piece, block) for piece in _pieces(code.block(block)))):
-                found |= {name[0].text: declared for name in names}
-    return found
+    return {
+        statement.text: Declared(block, statement.type, code.tokens[statement.start])
+        for block, body in code.tree.blocks.items()
+        for statement in body
+        if statement.type and block != MODEL
+    }
 
 
 def in_block(declared: Mapping[str, Declared], block: str) -> dict[str, Declared]:
     return {name: found for name, found in declared.items() if found.block == block}
 
 
-def declaration_of(statement: Tokens, block: str = "") -> tuple[Declared, list[Tokens]] | None:
-    """If it is one: its type, and each of its names with any initial value."""
-    if not statement or statement[0].text not in ("array", *_AXES):
-        return None
-    declared, names = _typed(block, statement)
-    return declared, split(names, ",")
-
-
-def _pieces(block: Tokens) -> Iterator[Tokens]:
-    for piece in split(block, ";"):
-        yield piece
-        # A loop or a condition in braces may come first, since it ends without a semicolon.
-        yield from (piece[at + 1 :] for at in top_level(piece) if piece[at].text == "}")
-
-
-def _typed(block: str, tokens: Tokens) -> tuple[Declared, Tokens]:
-    """The type with which these tokens start, and what follows it."""
-    array_sizes: Tokens = ()
-    rest = tokens
-    if rest[0].text == "array":
-        array_sizes, rest = bracketed(rest[1:])
-    declared, rest = Declared(block, rest[0].text, _sizes(array_sizes)), rest[1:]
-    if rest and rest[0].text == "<":
-        end = next(at for at in top_level(rest) if rest[at].text == ">")
-        bounds = {bound[0].text: as_text(bound[2:]) for bound in split(rest[1:end], ",")}
-        declared, rest = replace(declared, lower=bounds.get("lower"), upper=bounds.get("upper")), rest[end + 1 :]
-    if rest and rest[0].text == "[":
-        sizes, rest = bracketed(rest)
-        declared = replace(declared, own_sizes=_sizes(sizes))
-    if declared.type == "tuple":
-        inside, rest = bracketed(rest)
-        parts = []
-        while inside:
-            part, inside = _typed(block, inside)
-            parts.append(part)
-            inside = inside[1:]
-        declared = replace(declared, parts=tuple(parts))
-    return replace(declared, tokens=tokens[: len(tokens) - len(rest)]), rest
-
-
-def _sizes(tokens: Tokens) -> tuple[str, ...]:
-    return tuple(map(as_text, split(tokens, ",")))
-
-
-def explained(code: Code) -> list[str]:
+def explained(tree: Tree) -> list[Expr]:
     """What stands on the left of each `~`, or before the bar of a density, without its indices."""
     lefts = []
-    for block in ("transformed parameters", "model"):
-        for statement, _ in statements(code.block(block)):
-            # What is subtracted is the bound of a truncation.
-            words = re.sub(r"- \w+_lc?cdf \(", "(", words_of(statement))
-            lefts += re.findall(r"^(.*?) ~ ", words) + re.findall(r"_l(?:u?p[dm]f|c?cdf) \( ([^|]*) \|", words)
-    return [re.sub(r" \[.*\]", "", left) for left in lefts]
+    for statement in statements_in([*tree.block(TRANSFORMED), *tree.block(MODEL)]):
+        sums = (node for expression in statement.expressions for node in expression.walk())
+        # What is subtracted is the bound of a truncation.
+        bounds = [term for node in sums for sign, term in node.terms() if sign < 0 and not term.is_density]
+        lefts += [call.parts[0].root for call in statement.calls if call.distribution and call not in bounds]
+    return lefts
 
 
 def replicates(declared: Mapping[str, Declared]) -> dict[str, str]:
@@ -132,12 +86,8 @@ def replicates(declared: Mapping[str, Declared]) -> dict[str, str]:
         outcome: name
         for outcome, data in declared.items()
         for name in reversed(generated)
-        if data.block == "data" and re.fullmatch(outcome + _REPLICATE, name) and _same_sizes(generated[name], data)
+        if data.block == "data" and re.fullmatch(outcome + _REPLICATE, name) and generated[name].sizes == data.sizes
     }
-
-
-def _same_sizes(first: Declared, second: Declared) -> bool:
-    return [size.replace(" ", "") for size in first.sizes] == [size.replace(" ", "") for size in second.sizes]
 
 
 def is_replicate_name(name: str) -> bool:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,9 +13,9 @@ from sbccli.stan.code import Code, Token, tokenise
 from sbccli.stan.declarations import Declared, declarations, explained, in_block
 from sbccli.stan.stanli.calls import syntax_error
 from sbccli.stan.stanli.isolation import call
+from sbccli.stan.syntax.printing import show
 
-_SOLVER = re.compile(r"\b((?:ode_|dae|integrate_|algebra_solver|solve_|laplace_marginal)\w*) \(")
-OWN_JACOBIAN = r"\bjacobian \+ =|_jacobian \("
+_SOLVERS = ("ode_", "dae", "integrate_", "algebra_solver", "solve_", "laplace_marginal")
 
 
 @dataclass(frozen=True)
@@ -64,20 +63,23 @@ class Description:
     @cached_property
     def explained(self) -> list[str]:
         """What its sampling statements are about."""
-        return explained(self.code)
+        return [show(left) for left in explained(self.code.tree)]
 
     def of_block(self, block: str) -> dict[str, Declared]:
         return in_block(self.declarations, block)
 
     @cached_property
     def interface(self) -> Interface:
+        tree = self.code.tree
+        called = {call.text for call in tree.calls}
+        adds_jacobian = any(one.text == "+=" and one.assigned == ["jacobian"] for one in tree.statements)
         return Interface(
             self.of_block("data"),
             self.of_block("parameters"),
             self.of_block("transformed parameters"),
             self.of_block("generated quantities"),
-            has_solver=bool(set(_SOLVER.findall(self.code.words)) - self.code.own_functions),
-            has_own_jacobian=bool(re.search(OWN_JACOBIAN, self.code.words)),
+            has_solver=any(name.startswith(_SOLVERS) for name in called - tree.own_functions),
+            has_own_jacobian=adds_jacobian or any(name.endswith("_jacobian") for name in called),
         )
 
 

@@ -13,9 +13,10 @@ import numpy as np
 
 from sbccli.experiment.data import Data
 from sbccli.experiment.document import TO_FILL_IN as TODO
-from sbccli.stan.code import bracketed, words_of
-from sbccli.stan.declarations import Declared, replicates
+from sbccli.stan.declarations import Declared, explained, replicates
 from sbccli.stan.description import Description
+from sbccli.stan.syntax.printing import show
+from sbccli.stan.syntax.tree import EMPTY, MODEL, TRANSFORMED_DATA, statements_in
 
 _EXAMPLES = {
     "simplex": "dirichlet(rep_vector(1, {size}))",
@@ -41,21 +42,21 @@ class Template:
     @cached_property
     def outcomes(self) -> list[str]:
         """The data that the model samples, directly or by way of transformed data, or that it replicates."""
-        data, transformed = self.program.of_block("data"), words_of(self.program.code.block("transformed data"))
-        names = {name for left in self.program.explained for name in re.findall(r"\w+", left)}
-        for name in names & self.program.of_block("transformed data").keys():
-            for right in re.findall(rf"\b{name}(?: \[[^;]*?\])? = (?!=)([^;]*);", transformed):
-                names |= {word for word in re.findall(r"\w+", right) if word in data and data[word].sizes}
+        data, tree = self.program.of_block("data"), self.program.code.tree
+        names = {name for left in explained(tree) for name in left.names}
+        for statement in statements_in(tree.block(TRANSFORMED_DATA)):
+            if statement.kind != "for" and statement.expressions and names.intersection(statement.assigned):
+                names |= {name for name in statement.expressions[-1].names if name in data and data[name].sizes}
         if self.is_censored:
-            model = self.program.code.block("model")
-            conditions = [bracketed(model[at + 1 :])[0] for at, token in enumerate(model) if token.text == "if"]
-            tested = " ".join(map(words_of, conditions))
-            names |= {name for name in re.findall(r"(\w+) \[", tested) if name in data and data[name].type == "int"}
+            conditions = (one.expressions[0] for one in statements_in(tree.block(MODEL)) if one.kind == "if")
+            tested = {node.root.text for condition in conditions for node in condition.walk() if node.kind == "index"}
+            names |= {name for name in tested if name in data and data[name].type == "int"}
         return [name for name in data if name in names or name in replicates(self.declared)]
 
     @property
     def is_censored(self) -> bool:
-        return bool(re.search(r"_lc?cdf \(", words_of(self.program.code.block("model"))))
+        model = statements_in(self.program.code.tree.block(MODEL))
+        return any(call.text.endswith(("_lcdf", "_lccdf")) for statement in model for call in statement.calls)
 
     def text(self) -> str:
         is_posterior = self.data_file and self.outcomes and replicates(self.declared).keys() == set(self.outcomes)
@@ -142,7 +143,9 @@ def _quoted(path: str) -> str:
 
 
 def _as_declared(found: Declared) -> str:
-    bounds = ", ".join(f"{key}={bound}" for key, bound in (("lower", found.lower), ("upper", found.upper)) if bound)
+    bounds = ", ".join(
+        f"{key}={show(bound)}" for key, bound in (("lower", found.lower), ("upper", found.upper)) if bound
+    )
     return (f"{found.type}<{bounds}>" if bounds else found.type) + _in_brackets(found.sizes)
 
 
@@ -163,11 +166,12 @@ def _entry(name: str, found: Declared, *, is_outcome: bool = False) -> Iterator[
 
 def _example(found: Declared) -> str:
     """Something of the right support."""
-    if found.lower and found.upper:
-        return f"{'discrete_range' if found.type == 'int' else 'uniform'}({found.lower}, {found.upper})"
+    lower, upper = (show(bound or EMPTY) for bound in (found.lower, found.upper))
+    if lower and upper:
+        return f"{'discrete_range' if found.type == 'int' else 'uniform'}({lower}, {upper})"
     if found.type in _EXAMPLES:
         return _EXAMPLES[found.type].format(size=found.sizes[-1] if found.sizes else "")
     if found.type not in ("real", "vector", "row_vector", "matrix"):
         return ""
-    bound = f", lower={found.lower}" if found.lower else f", upper={found.upper}" if found.upper else ""
-    return "half_normal(1)" if found.lower == "0" else f"normal(0, 1{bound})"
+    bound = f", lower={lower}" if lower else f", upper={upper}" if upper else ""
+    return "half_normal(1)" if lower == "0" else f"normal(0, 1{bound})"

@@ -64,7 +64,7 @@ def test_bounds_as_people_write_them(project):
 
 def test_a_censored_value_is_an_outcome_and_a_truncation_point_is_not():
     model = "model {\n  target += normal_lpdf(y | mu, 1) - normal_lccdf(L | mu, 1) + normal_lccdf(cut[1] | mu, 1);\n}\n"
-    assert explained(Code(tuple(tokenise(model, "m.stan")))) == ["y", "cut"]
+    assert [left.text for left in explained(Code(tuple(tokenise(model, "m.stan"))).tree)] == ["y", "cut"]
 
 
 @pytest.mark.parametrize(

@@ -1,28 +1,17 @@
 """What stanli cannot do, or does wrong, as far as the code and the settings show it. The rest shows when it runs."""
 
-import re
-
 from sbccli.experiment.spec import FROM_PATHFINDER, FitSpec
-from sbccli.stan.code import words_of
-from sbccli.stan.description import OWN_JACOBIAN, Description
+from sbccli.stan.description import Description
+from sbccli.stan.syntax.dataflow import RANDOM, inputs_of
+from sbccli.stan.syntax.tree import TRANSFORMED_DATA, statements_in
 
-RULES = {
-    # stanli shares this fault with `stanc --O1`.
-    r"\breturn ;": "stanli drops a `return;` from a void function",
-    r"\b(size|rows|num_elements) \( [^()\[\];]* \* ": "stanli can miscount the rows of a product",
-    r"\btuple \(": "stanli has no tuples",
-    r"\bcomplex(_\w*(vector|matrix))?\b": "stanli has no complex numbers",
-    OWN_JACOBIAN: "stanli has no `jacobian +=`",
-}
 _LACKING_OPTIONS = ("adapt_init_phase", "adapt_metric_window", "adapt_step_size", "chain_ids")
 
 
 def why_not_stanli(program: Description, fit: FitSpec | None) -> str:
     """Empty if nothing is known against it. `fit` is None for a program that is not fitted."""
-    without_strings = re.sub('"[^"]*"', "", program.code.words)
-    for pattern, reason in RULES.items():
-        if re.search(pattern, without_strings):
-            return reason
+    if reason := _in_the_code(program):
+        return reason
     if fit is None:
         return ""
     if fit.method != "nuts":
@@ -39,5 +28,23 @@ def why_not_stanli(program: Description, fit: FitSpec | None) -> str:
     return ""
 
 
+def _in_the_code(program: Description) -> str:
+    tree = program.code.tree
+    statements, calls = tree.statements, tree.calls
+    types = [one.type for one in statements if one.type] + [kind for one in tree.functions for _, kind in one.arguments]
+    if any(statement.kind == "return" and not statement.expressions for statement in statements):
+        # stanli shares this fault with `stanc --O1`.
+        return "stanli drops a `return;` from a void function"
+    counted = (call.parts[0] for call in calls if call.text in ("size", "rows", "num_elements"))
+    if any(term.kind == "product" and "*" in term.text.split() for one in counted for _, term in one.terms()):
+        return "stanli can miscount the rows of a product"
+    if any(declared.parts for declared in types):
+        return "stanli has no tuples"
+    if any(declared.name.startswith("complex") for declared in types):
+        return "stanli has no complex numbers"
+    return "stanli has no `jacobian +=`" if program.interface.has_own_jacobian else ""
+
+
 def draws_in_transformed_data(program: Description) -> bool:
-    return "_rng (" in words_of(program.code.block("transformed data"))
+    body = statements_in(program.code.tree.block(TRANSFORMED_DATA))
+    return any(RANDOM in inputs_of(statement.own_expressions) for statement in body)

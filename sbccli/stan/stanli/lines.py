@@ -5,10 +5,11 @@ from bisect import bisect_left
 from collections.abc import Callable
 from contextlib import suppress
 
-from sbccli.stan.code import Code, Token, statements, tokenise
+from sbccli.stan.code import Code, Token, tokenise
 from sbccli.stan.description import Description
 from sbccli.stan.failures import NeedsCmdStanError, StanError, TimeLimitError
 from sbccli.stan.stanli.derived import Derived
+from sbccli.stan.syntax.tree import DATA, PARAMETERS, statements_in
 
 _ABOUT_A_VARIABLE = re.compile(
     r"variable name=(\w+)|\(starting value for (\w+)\)|^(\w+)(?:\[[^ ]*\])? is \S+, but must"
@@ -38,27 +39,24 @@ def _declaration_in(message: str, program: Description) -> Token | None:
     """For a message that a variable does not match its declaration."""
     match = _ABOUT_A_VARIABLE.search(message)
     declared = program.declarations.get(match[match.lastindex or 0]) if match else None
-    return declared.tokens[0] if declared else None
+    return declared.token if declared else None
 
 
 def _first_failing(code: Code, fails: Callable[[Code], bool]) -> Token | None:
     """The statement that ends the shortest beginning of the program that `fails`."""
-    cuts = [
-        (statement[0], span.start + end - 1 - len(statement), span.start + end)
-        for block, span in code.spans.items()
-        if block not in ("functions", "data", "parameters")
-        for statement, end in statements(code.tokens[span])
-        if statement
-    ]
-    at = bisect_left(cuts, True, key=lambda cut: fails(_beginning(code, cut[2])))
-    if at == len(cuts):
+    running = [one for name, body in code.tree.blocks.items() if name not in (DATA, PARAMETERS) for one in body]
+    statements = list(statements_in(running))
+    simple = [statement for statement in statements if statement.kind not in ("block", "skip") and not statement.body]
+    at = bisect_left(simple, True, key=lambda statement: fails(_beginning(code, statement.end)))
+    if at == len(simple):
         return None
-    first, start, _ = cuts[at]
+    start = simple[at].start
     if not fails(_beginning(code, start, then='print("");')):
-        return first
+        return code.tokens[start]
     # It fails without that statement too: in a condition or loop that leads up to it, or not in the program at all.
-    leading = code.tokens[cuts[at - 1][2] if at else 0 : start]
-    return next((token for token in reversed(leading) if token.text in ("if", "for", "while")), None)
+    since = simple[at - 1].end if at else 0
+    leading = [one for one in statements if one.kind in ("if", "for", "while") and since <= one.start < start]
+    return code.tokens[leading[-1].start] if leading else None
 
 
 def _beginning(code: Code, end: int, then: str = "") -> Code:

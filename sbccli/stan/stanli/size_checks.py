@@ -6,78 +6,57 @@ stanli treats a container of one element in a density as a scalar, and lets some
 import itertools
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
-from sbccli.stan.code import Code, Tokens, as_text, bracketed, split, statements
-from sbccli.stan.declarations import declaration_of
+from sbccli.stan.syntax.printing import show
+from sbccli.stan.syntax.tree import DATA, PARAMETERS, Expr, Statement, Statements, Tree, edited, named, verbatim
 
 MARK = "sizes that do not match"
 _SIZE = "size_unless_scalar"
 _FUNCTIONS = f"int {_SIZE}(real x) {{ return -1; }} " + " ".join(
     f"int {_SIZE}({container} x) {{ return size(x); }}" for container in ("vector", "row_vector", "array[] real")
 )
-_DENSITY = re.compile(r"(\w+)_(?:lu?p[dm]f|lc?cdf|cdf)")
 _MULTIVARIATE = re.compile(r"multi|dirichlet|lkj|wishart|categorical|ordered|_glm|gaussian_dlm|laplace_marginal")
 
 
-def with_size_checks(code: Code) -> dict[str, str]:
-    """The text of each block."""
-    own = {match[1] for name in code.own_functions if (match := _DENSITY.fullmatch(name))}
+def with_size_checks(tree: Tree) -> Tree:
+    own = {Expr("call", name).distribution for name in tree.own_functions}
     dimensions: dict[str, int] = {}
-    blocks = {"functions": ""}
-    for name in code.spans:
-        tokens, pieces, position = code.block(name), [], 0
-        for statement, end in statements(tokens) if name not in ("functions", "data", "parameters") else ():
-            pieces += [as_text(tokens[position : end - 1 - len(statement)]), _checked(statement, own, dimensions)]
-            position = end
-        blocks[name] = " ".join([*pieces, as_text(tokens[position:])])
-    return blocks | {"functions": f"{_FUNCTIONS} {blocks['functions']}"}
+
+    def checked(statement: Statement) -> Statements | None:
+        if statement.body:
+            return None
+        checks = [_reject_if(condition) for condition in _mismatches_in_densities(statement, own)]
+        if statement.type:
+            dimensions[statement.text] = statement.type.axes
+        if statement.type and statement.expressions:
+            checks.append(replace(statement, expressions=()))
+            statement = Statement("assignment", "=", (named(statement.text), *statement.expressions))
+        return [*checks, *_assignment_checks(statement, dimensions), statement]
+
+    blocks = {name: edited(body, checked) for name, body in tree.blocks.items() if name not in (DATA, PARAMETERS)}
+    return replace(tree.with_blocks(blocks), functions_text=f"{_FUNCTIONS}\n{tree.functions_text}")
 
 
-def _checked(statement: Tokens, own: set[str], dimensions: dict[str, int]) -> str:
-    """`dimensions` gathers how many each variable has."""
-    checks = "".join(_reject_if(condition) for condition in _mismatches_in_densities(statement, own))
-    if declaration := declaration_of(statement):
-        declared, names = declaration
-        pieces = [checks]
-        for name in names:
-            pieces.append(f"{as_text(declared.tokens)} {name[0].text};")
-            dimensions[name[0].text] = declared.dimensions
-            if len(name) > 1:
-                pieces.append(f"{_assignment_check(name, dimensions)} {as_text(name)};")
-        return " ".join(pieces)
-    return f"{{ {checks}{_assignment_check(statement, dimensions)} {as_text(statement)}; }}"
-
-
-def _assignment_check(statement: Tokens, dimensions: dict[str, int]) -> str:
-    if len(statement) < 3 or not dimensions.get(statement[0].text) or statement[1].text != "=":
-        return ""
-    name, value = statement[0].text, as_text(statement[2:])
+def _assignment_checks(statement: Statement, dimensions: dict[str, int]) -> Statements:
+    if statement.kind != "assignment" or statement.text != "=":
+        return []
+    name, value = map(show, statement.expressions)
+    if not dimensions.get(name):
+        return []
     differs = " || ".join(f"dims({name})[{axis + 1}] != dims({value})[{axis + 1}]" for axis in range(dimensions[name]))
     # Stan lets a variable without elements take any size.
-    return _reject_if(f"num_elements({name}) > 0 && ({differs})")
+    return [_reject_if(f"num_elements({name}) > 0 && ({differs})")]
 
 
-def _mismatches_in_densities(statement: Tokens, own: set[str]) -> Iterator[str]:
-    for name, arguments in _densities(statement):
-        if name not in own and not _MULTIVARIATE.search(name):
+def _mismatches_in_densities(statement: Statement, own: set[str]) -> Iterator[str]:
+    for call in statement.calls:
+        if call.distribution and call.distribution not in own and not _MULTIVARIATE.search(call.distribution):
             # Most arguments are plain numbers, and cannot be containers.
-            sizes = [f"{_SIZE}({as_text(part)})" for part in arguments if part and not _is_number(part)]
+            sizes = [f"{_SIZE}({show(part)})" for part in call.parts if part.kind != "literal"]
             for first, second in itertools.combinations(sizes, 2):
                 yield f"{first} >= 0 && {second} >= 0 && {first} != {second}"
 
 
-def _densities(statement: Tokens) -> Iterator[tuple[str, list[Tokens]]]:
-    if len(sides := split(statement, "~")) == 2:
-        yield sides[1][0].text, [sides[0], *split(bracketed(sides[1][1:])[0], ",")]
-    for at, token in enumerate(statement[:-1]):
-        if (match := _DENSITY.fullmatch(token.text)) and statement[at + 1].text == "(":
-            inside = bracketed(statement[at + 1 :])[0]
-            yield match[1], [part for side in split(inside, "|") for part in split(side, ",")]
-
-
-def _is_number(tokens: Tokens) -> bool:
-    return len(tokens) == 1 and tokens[0].text[0] in ".0123456789"
-
-
-def _reject_if(condition: str) -> str:
-    return f'if ({condition}) reject("{MARK}"); '
+def _reject_if(condition: str) -> Statement:
+    return verbatim(f'if ({condition}) reject("{MARK}");')
