@@ -30,8 +30,8 @@ bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.validity
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
-		{ echo "sbc needs Python 3.11 or later. Name one, as in: make demo PYTHON=python3.12"; exit 2; }
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15))' || \
+		{ echo "sbc needs Python 3.15 or later. Name one, as in: make demo PYTHON=python3.15"; exit 2; }
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/pip

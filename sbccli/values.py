@@ -8,14 +8,14 @@ A *cell* is one real number of a leaf: `beta[2]`, `pair.2[1]`, `root[real]`.
 import itertools
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Value: TypeAlias = Any
-Values: TypeAlias = dict[str, Value]
+type Array = NDArray[Any]
+type Value = Any
+type Values = dict[str, Value]
 
 
 def as_value(raw: Any) -> Value:
@@ -62,7 +62,7 @@ def _from_text(array: Array) -> Array:
             raise ValueError("it holds an empty value")
         try:
             float(item)
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             raise ValueError(f"it holds {str(item)[:40]!r}, which is not a number") from None
     return array.astype(np.float64)
 

@@ -3,16 +3,16 @@
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Real
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, TypedDict
 
 from sbccli.errors import InputError, listing, suggest_key
 from sbccli.report.progress import Progress
 from sbccli.workers.local import usable_cores
 
 MAX_WORKERS = 4096
-PathLike: TypeAlias = str | os.PathLike[str]
-Names: TypeAlias = str | Sequence[str] | None
-ExperimentLike: TypeAlias = PathLike | Mapping[str, Any]
+type PathLike = str | os.PathLike[str]
+type Names = str | Sequence[str] | None
+type ExperimentLike = PathLike | Mapping[str, Any]
 
 UNNAMED = "experiment"
 """What an experiment is called if it is given as a dict."""

@@ -145,5 +145,5 @@ def _source(function: Callable[..., Any]) -> str:
     """For the reader of `inputs/` alone."""
     try:
         return printable(inspect.getsource(function))
-    except (OSError, TypeError):
+    except OSError, TypeError:
         return ""

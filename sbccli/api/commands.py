@@ -1,7 +1,5 @@
 """The functions of the API. They import the rest only when called, so that workers can start meanwhile."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from pathlib import Path

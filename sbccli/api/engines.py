@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import TypeVar
 
 from sbccli.errors import InputError, KilledError, ToolchainError
 from sbccli.experiment.spec import STANLI
@@ -18,15 +17,13 @@ from sbccli.store.database import Store
 from sbccli.store.fingerprints import fingerprint
 from sbccli.store.record import Confirmation, RunRecord
 
-Result = TypeVar("Result")
-
 LONG_RUN_SECONDS = 300.0
 SECONDS_BEFORE_ESTIMATE = 5.0
 # Counted with the finished ones, generously, so that the pilots of a short run do not make it look long.
 FITS_UNDER_WAY = 8
 
 
-def with_fallbacks(attempt: Callable[[Mapping[str, str]], Result]) -> Result:
+def with_fallbacks[Result](attempt: Callable[[Mapping[str, str]], Result]) -> Result:
     """Try again, with one more program on CmdStan, whenever one turns out to need it."""
     fallbacks: dict[str, str] = {}
     while True:

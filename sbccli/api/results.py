@@ -1,7 +1,5 @@
 """What a command returns: its summary, its tables as DataFrames, and its plots as ggplots."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import cached_property

@@ -1,7 +1,5 @@
 """A result whose fits are in a store: its simulations, and the commands that read it again."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -34,7 +34,7 @@ class DensityDifference:
     value: float
     tolerance: float
 
-    def minus(self, other: "DensityDifference") -> "DensityDifference":
+    def minus(self, other: DensityDifference) -> DensityDifference:
         return DensityDifference(self.value - other.value, self.tolerance + other.tolerance)
 
     @property

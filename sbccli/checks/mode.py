@@ -88,7 +88,7 @@ class Mode(ABC):
 
     @classmethod
     @abstractmethod
-    def of_arms(cls, context: CheckContext, scenario: Scenario) -> Mapping[str, "Mode"]: ...
+    def of_arms(cls, context: CheckContext, scenario: Scenario) -> Mapping[str, Mode]: ...
 
     @abstractmethod
     def check_stan_arm(self, arm: Arm, model: ModelEvaluator, fitted: ModelEvaluator) -> StanFindings:

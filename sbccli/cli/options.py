@@ -49,7 +49,7 @@ class VerdictExit(BaseException):
         self.exit_code = exit_code
 
 
-def screen() -> "Screen":
+def screen() -> Screen:
     from sbccli.report.terminal import Screen
 
     return Screen(sys.stdout)

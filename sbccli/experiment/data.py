@@ -42,7 +42,7 @@ class Data:
         """What is not numbers, as Python code gets it."""
         return {name: other.raw for name, other in self.others.items()}
 
-    def update(self, later: "Data") -> None:
+    def update(self, later: Data) -> None:
         for name in later.places:
             self.values.pop(name, None)
             self.others.pop(name, None)
@@ -52,7 +52,7 @@ class Data:
         self.from_files = self.from_files - later.places.keys() | later.from_files
 
     @classmethod
-    def of_file(cls, file: SourceFile, where: Location) -> "Data":
+    def of_file(cls, file: SourceFile, where: Location) -> Data:
         reader = _READERS.get(file.path.suffix.lower())
         if reader is None:
             raise where.error(f"{file.shown} is not a .json, .csv, .tsv, .txt or .R file")
@@ -69,7 +69,7 @@ class Data:
             if is_plain(value) and value.size == 1 and value.ndim < 2 and dimensions[name] < 2:
                 self.values[name] = value.reshape((1,) * dimensions[name])
 
-    def taking(self, name: str, source: "Data") -> "Data":
+    def taking(self, name: str, source: Data) -> Data:
         """A copy in which this name is as it is in `source`."""
         values, others = (
             {key: value for key, value in ours.items() if key != name}
@@ -122,7 +122,7 @@ def read_json(file: SourceFile) -> dict[str, Any]:
             f"this is not JSON: {error.msg} (column {error.colno})",
             "JSON has no comments, no comma before a closing bracket, and double quotes around names",
         ) from None
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         raise Location(file.shown).error("it nests too deep, or has a number with too many digits") from None
     if not isinstance(content, dict):
         raise Location(file.shown).error("it must hold one JSON object", 'write {"N": 3, "y": [1, 2, 3]}')

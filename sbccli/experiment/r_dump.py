@@ -128,5 +128,5 @@ class _Parser:
         try:
             # R lists a matrix column by column.
             return np.reshape(cells, sizes, order="F")
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise self.error(f"its values do not fill the dimensions {sizes}") from None

@@ -17,7 +17,7 @@ class References:
         self.paths: dict[KeyPath, Path] = {}
         self.files: dict[Path, SourceFile] = {}
 
-    def within(self, document: Document) -> "References":
+    def within(self, document: Document) -> References:
         """The same record, for the document of one scenario or arm."""
         view = copy.copy(self)
         view.document = document

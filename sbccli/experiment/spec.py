@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Final, Literal, TypeAlias
+from typing import Any, Final, Literal
 
 from sbccli.errors import Location
 from sbccli.experiment.data import Data
@@ -18,7 +18,7 @@ PYTHON = "python"
 POSTERIOR = "posterior"
 STANLI, CMDSTAN = "stanli", "cmdstan"
 FROM_PATHFINDER: Final = "pathfinder"
-Inits: TypeAlias = float | Values | Literal["pathfinder"]
+type Inits = float | Values | Literal["pathfinder"]
 
 
 @dataclass(frozen=True)

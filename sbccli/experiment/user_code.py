@@ -158,7 +158,7 @@ class WatchedData(dict[str, Any]):
     reads: set[str]
 
     @classmethod
-    def of(cls, data: dict[str, Any], reads: set[str]) -> "WatchedData":
+    def of(cls, data: dict[str, Any], reads: set[str]) -> WatchedData:
         watched = cls(data)
         watched.reads = reads
         return watched

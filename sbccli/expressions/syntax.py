@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
 
 MAX_DEPTH = 100
 MAX_CHARACTERS = 100_000
@@ -32,23 +31,23 @@ class Call:
     """A function, a distribution, an operator (named by its symbol) or a list (named `[]`)."""
 
     function: str
-    arguments: tuple["Node", ...]
-    keywords: tuple[tuple[str, "Node"], ...] = ()
+    arguments: tuple[Node, ...]
+    keywords: tuple[tuple[str, Node], ...] = ()
 
 
 @dataclass(frozen=True)
 class Slice:
-    first: "Node | None"
-    last: "Node | None"
+    first: Node | None
+    last: Node | None
 
 
 @dataclass(frozen=True)
 class Index:
-    target: "Node"
-    indices: tuple["Node", ...]
+    target: Node
+    indices: tuple[Node, ...]
 
 
-Node: TypeAlias = Number | Name | Call | Slice | Index
+type Node = Number | Name | Call | Slice | Index
 
 NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _TOKEN = re.compile(

@@ -134,6 +134,6 @@ def pathfinder_inits(session: Session, count: int) -> list[Values]:
         )
     except StanError as error:
         raise StanError(f"Pathfinder found no initial values: {error}", crashed=error.crashed) from None
-    shuffled = np.random.default_rng(session.seed).permutation(len(output))
+    shuffled = np.random.default_rng(session.seed).permutation(len(output)).tolist()
     distinct = list({output.table[row].tobytes(): row for row in shuffled}.values())
     return [output.row(distinct[chain % len(distinct)], session.program.interface.parameters) for chain in range(count)]

@@ -63,7 +63,7 @@ class Nuts(StanFitter):
                 (inits,) = self.inits(session, 1)
                 warmed = warm_up(session, inits, self.spec.options, itertools.count(1))
                 return {"inv_metric": diagonal_of(warmed.options["inv_metric"])}
-        except (StanError, TimeLimitError):
+        except StanError, TimeLimitError:
             return {}
 
     def tune(self, pilots: Sequence[Values]) -> Values:

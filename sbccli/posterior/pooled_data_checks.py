@@ -190,9 +190,9 @@ def check_likelihood_adds_up(source: ReplicateSource, replicate: Replicate) -> l
             replace(source, simulator=simulator_for(values)).replicate(stream(0, "check"), truth).data
             for values in (observed, observed | {name: observed[name] + 1 for name in replicate.data})
         )
-    except (NoDensityError, InputError):
+    except NoDensityError, InputError:
         return []
-    if not np.isfinite([whole, first, second]).all() or np.ptp(whole - first - second) <= NEGLIGIBLE:
+    if not np.isfinite(np.array([whole, first, second])).all() or np.ptp(whole - first - second) <= NEGLIGIBLE:
         return []
     problem = "the simulator's likelihood of the stacked data is not the sum of those of its two parts"
     fix = "if rows depend on each other, as in a series, pass the replicate to the fitter under `pool.as`"

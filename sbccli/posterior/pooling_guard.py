@@ -75,7 +75,7 @@ class PoolingGuard:
         comparison = Comparison("skipped", why_not) if ours is None else self._compare(pooled, observed, ours)
         if log_lik in self.before.program.interface.outputs and not self.axes and not self.outcomes.arm.unused_data:
             likelihood = self._terms(
-                self.before, alone, points, lambda at, point: np.sum(at.generate(point)[0].get(log_lik, 0))
+                self.before, alone, points, lambda at, point: float(np.sum(at.generate(point)[0].get(log_lik, 0)))
             )
             if spread := self._spread(pooled, -observed, -likelihood):
                 evidence = (

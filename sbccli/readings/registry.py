@@ -29,5 +29,5 @@ READINGS = {
 }
 
 
-def reading_named(name: str, **options: Any) -> "Reading":
+def reading_named(name: str, **options: Any) -> Reading:
     return importlib.import_module(f"sbccli.readings.{READINGS[name].folder}.reading").READING(**options)

@@ -5,11 +5,11 @@ import re
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from sbccli.report.labels import Labels, NamedRow
+from sbccli.report.labels import Labels, Named
 from sbccli.report.tables import Columns
 from sbccli.report.wording import round_robin
 from sbccli.values import Array
@@ -19,9 +19,6 @@ LONGEST_LINE = 28
 BINS = 40
 # A few extreme values would squeeze the rest into one bar.
 SHOWN_QUANTILES = (0.005, 0.995)
-
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,7 @@ def wrapped(lines: Sequence[str], columns: int) -> str:
     return "\n".join(textwrap.fill(re.sub(r"/(?=[^/=]+=)", ", ", line), width) for line in lines)
 
 
-def facets(
+def facets[Item](
     kind: str, items: Sequence[Item], title: Callable[[Item], Sequence[str]], block: Callable[[Item], Columns | None]
 ) -> Panels:
     """A panel for each of the first items."""
@@ -80,7 +77,9 @@ def bars(values: Array, mark: float) -> Columns | None:
     return {"left": edges[:-1], "right": edges[1:], "share": counts / len(values), "mark": mark, "status": "pass"}
 
 
-def intervals(rows: Sequence[NamedRow], labels: Labels, point: Callable[[NamedRow], dict[str, Any]]) -> Panels:
+def intervals[NamedRow: Named](
+    rows: Sequence[NamedRow], labels: Labels, point: Callable[[NamedRow], dict[str, Any]]
+) -> Panels:
     """A panel for each arm. `point` gives a row's `value`, `lower`, `upper`, `status`, and perhaps a `mark`."""
     keys = list(dict.fromkeys((row.scenario, row.arm) for row in rows))[:MAX_SCENARIOS]
     in_view = round_robin([row for row in rows if (row.scenario, row.arm) in keys], lambda row: (row.scenario, row.arm))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from sbccli.errors import InputError, Location, listing, require_known
 from sbccli.experiment.selection import chosen_scenarios, matches, require_matches
@@ -15,9 +15,6 @@ class Named(Protocol):
     scenario: str
     arm: str
     quantity: str
-
-
-NamedRow = TypeVar("NamedRow", bound=Named)
 
 
 class Labels:
@@ -62,7 +59,7 @@ class View:
             (scenario, arm) for scenario, arm in keys if scenario in scenarios and (not self.arms or arm in self.arms)
         ]
 
-    def among_rows(self, rows: Sequence[NamedRow], labels: Labels) -> list[NamedRow]:
+    def among_rows[NamedRow: Named](self, rows: Sequence[NamedRow], labels: Labels) -> list[NamedRow]:
         keys = set(self.among_arms(labels.keys))
         rows = [row for row in rows if (row.scenario, row.arm) in keys]
         require_matches(self.quantities, [row.quantity for row in rows], Location("--quantity"))

@@ -1,7 +1,5 @@
 """Who hears what a command is doing."""
 
-from __future__ import annotations
-
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 

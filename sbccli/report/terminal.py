@@ -51,7 +51,9 @@ class Screen:
         rows = [list(map(printable, row)) for row in rows]
         if not self.console.is_terminal:
             widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-            self.print("\n".join(" " * indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+            self.print(
+                "\n".join(" " * indent + "  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows)
+            )
             return
         grid = Grid.grid(padding=(0, 2))
         grid.add_column(style="bold", no_wrap=True)
@@ -61,14 +63,14 @@ class Screen:
             grid.add_row(" " * indent + first, *rest)
         self.print(grid)
 
-    def table(self, table: "TextTable") -> None:
+    def table(self, table: TextTable) -> None:
         self.print(Text(printable(table.title), "bold"))
         self.columns([table.header, *table.rows[: table.max_rows]], indent=2)
         if len(table.rows) > table.max_rows:
             self.print(f"  and {len(table.rows) - table.max_rows:,} more in {table.full_table}")
         self.print(f"  {table.note}\n" if table.note else "")
 
-    def summary(self, summary: "Summary", page: str) -> None:
+    def summary(self, summary: Summary, page: str) -> None:
         style = STYLES.get(summary.label, "bold")
         self.print(Text.assemble("\n", (summary.label.upper(), style), f": {printable(summary.headline)}\n"))
         for table in summary.tables:
@@ -97,7 +99,7 @@ class Terminal(Progress):
     def warn(self, message: str) -> None:
         self.err.print(Text.assemble(("Warning: ", "bold yellow"), printable(message)))
 
-    def show(self, summary: "Summary", page: str) -> None:
+    def show(self, summary: Summary, page: str) -> None:
         self.out.summary(summary, page)
 
     @contextmanager

@@ -4,9 +4,6 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
 def p_text(p: float) -> str:
@@ -58,7 +55,7 @@ def by_variable(cells: Sequence[str]) -> str:
     )
 
 
-def round_robin(items: Sequence[Item], group: Callable[[Item], Hashable]) -> list[Item]:
+def round_robin[Item](items: Sequence[Item], group: Callable[[Item], Hashable]) -> list[Item]:
     """The first of each group, then the second of each: a long vector must not crowd out the rest."""
     seen: Counter[Hashable] = Counter()
 

@@ -88,7 +88,7 @@ class FromModel:
     def evaluate(self, simulated: Values, request: Request, draws: Values) -> Totals:
         count = len(next(iter(draws.values())))
         with _session(self.program, request, self.timeout) as session:
-            at_truth = _or_impossible(lambda: np.sum(session.generate(simulated)[0].get(self.variable, 0.0)))
+            at_truth = _or_impossible(lambda: float(np.sum(session.generate(simulated)[0].get(self.variable, 0.0))))
         at_draws = draws.get(self.variable, np.zeros(count)).reshape(count, -1).sum(axis=1)
         return Totals(np.append(at_truth, at_draws))
 

@@ -46,7 +46,7 @@ class FitHealth:
     acceptance_rate: float | None
 
     @classmethod
-    def of(cls, results: ArmResults) -> "FitHealth":
+    def of(cls, results: ArmResults) -> FitHealth:
         statuses = Counter(fit.diagnostics.status for fit in results.fits)
         ranked = [fit.diagnostics for fit in results.fits if fit.diagnostics.is_ranked]
         attempts = [fit.attempts for fit in results.fits if fit.attempts]

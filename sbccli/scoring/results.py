@@ -32,11 +32,11 @@ class Series(NamedTuple):
     has_nan: Array
     """At the truth or a draw."""
 
-    def among(self, mask: Array) -> "Series":
+    def among(self, mask: Array) -> Series:
         return Series(*(values[mask] for values in self))
 
     @property
-    def defined(self) -> "Series":
+    def defined(self) -> Series:
         """NaN has a rank, but no size."""
         return self.among(self.has_nan == 0)
 

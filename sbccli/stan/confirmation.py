@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,8 +12,6 @@ from sbccli.stan.failures import StanError
 from sbccli.stan.program import Program, Session
 from sbccli.stan.stanli.engine import StanliSession
 from sbccli.values import Array, Value, Values
-
-Result = TypeVar("Result")
 
 SECONDS = 600
 SEED = 1
@@ -140,7 +137,7 @@ def _repeated(session: Session, point: Values) -> Draws:
     return draws
 
 
-def _or_error(step: Callable[[], Result]) -> Result | StanError:
+def _or_error[Result](step: Callable[[], Result]) -> Result | StanError:
     try:
         return step()
     except StanError as error:

@@ -32,7 +32,7 @@ class Declared:
         return dict(self.syntax.bounds).get("upper")
 
     @property
-    def parts(self) -> tuple["Declared", ...]:
+    def parts(self) -> tuple[Declared, ...]:
         """Of a tuple."""
         return tuple(replace(self, syntax=part) for part in self.syntax.parts)
 

@@ -22,7 +22,9 @@ def as_declared(values: Mapping[str, Value], declarations: Mapping[str, Declared
 
 def _as_declared(value: Value, declared: Declared) -> Value:
     if isinstance(value, tuple):
-        return tuple(map(_as_declared, value, declared.parts)) if len(declared.parts) == len(value) else value
+        return (
+            tuple(map(_as_declared, value, declared.parts, strict=True)) if len(declared.parts) == len(value) else value
+        )
     value = np.asarray(value)
     if value.dtype == object:
         return as_value([_as_declared(item, declared) for item in value])

@@ -4,14 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 from sbccli.stan.description import Description
 from sbccli.stan.draws import Draws
 from sbccli.stan.replay_log import ReplayLog
 from sbccli.values import Array, Value, Values
 
-Start: TypeAlias = float | Values
+type Start = float | Values
 """A radius within which to start at random, or initial values."""
 
 
@@ -31,7 +31,7 @@ class Engine(Protocol):
     @property
     def version(self) -> str: ...
 
-    def session(self, evaluation: "Evaluation") -> AbstractContextManager["Session"]: ...
+    def session(self, evaluation: Evaluation) -> AbstractContextManager[Session]: ...
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Program(Description):
         deadline: float,
         wanted: Collection[str] | None = None,
         replay_log: ReplayLog | None = None,
-    ) -> AbstractContextManager["Session"]:
+    ) -> AbstractContextManager[Session]:
         return self.engine.session(Evaluation(self, data, seed, deadline, wanted, replay_log))
 
 

@@ -70,12 +70,12 @@ def _differs_only_by_rounding(draws: Array, truth: Array, is_single: Array) -> A
 
 def pit_from_position(place: Position, n_draws: ArrayLike, v: ArrayLike) -> Array:
     """`v` is uniform on [0, 1). The truth counts as one of its own ties."""
-    return clip((place.below + np.multiply(v, place.ties + 1)) / np.add(n_draws, 1))
+    return clip((place.below + np.asarray(v) * (place.ties + 1)) / np.add(n_draws, 1))
 
 
 def rank_from_position(place: Position, v: ArrayLike) -> Array:
     """The integer rank in 0..L, with ties broken by the same `v` as the PIT."""
-    return place.below + np.floor(np.multiply(v, place.ties + 1))
+    return place.below + np.floor(np.asarray(v) * (place.ties + 1))
 
 
 def clip(u: ArrayLike) -> Array:

@@ -71,7 +71,7 @@ class Covering(NamedTuple):
     most: Array
 
     @classmethod
-    def of(cls, error: Array, lower: Array, upper: Array) -> "Covering":
+    def of(cls, error: Array, lower: Array, upper: Array) -> Covering:
         """All three are measured from the posterior mean, which a skewed posterior's interval may not hold."""
         least, most = np.zeros(lower.shape), np.full(lower.shape, np.inf)
         # Each end asks that k * reach >= distance.
@@ -83,7 +83,7 @@ class Covering(NamedTuple):
         is_never = ~(least <= most) | np.isnan(error + lower + upper)
         return cls(np.where(is_never, np.inf, least), np.where(is_never, np.inf, most))
 
-    def among(self, chosen: Array) -> "Covering":
+    def among(self, chosen: Array) -> Covering:
         return Covering(self.least[:, chosen], self.most[:, chosen])
 
     def hits(self, k: float | Array) -> Array:

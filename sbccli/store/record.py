@@ -183,7 +183,7 @@ class RunRecord:
     def arms(self) -> Iterator[tuple[ScenarioRecord, ArmRecord]]:
         return ((scenario, arm) for scenario in self.scenarios for arm in scenario.arms)
 
-    def against(self, baseline: str | None) -> "RunRecord":
+    def against(self, baseline: str | None) -> RunRecord:
         if baseline is None:
             return self
         require_known(baseline, dict.fromkeys(arm.name for _, arm in self.arms()), "arm", Location("--baseline"))
@@ -203,7 +203,7 @@ class RunRecord:
         return list(dict.fromkeys([*self.own_warnings, *(text for arm in arms for text in arm.warnings), *mismatches]))
 
     @classmethod
-    def from_dict(cls, fields: dict[str, Any]) -> "RunRecord":
+    def from_dict(cls, fields: dict[str, Any]) -> RunRecord:
         scenarios = [
             ScenarioRecord(**{**scenario, "arms": [ArmRecord(**arm) for arm in scenario["arms"]]})
             for scenario in fields["scenarios"]

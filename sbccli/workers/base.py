@@ -4,10 +4,8 @@ import signal
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 GRACE_SECONDS = 5.0
 LONGEST_TIMER = 1e8
 # Workers already fill the cores, and a threaded BLAS would make results depend on their number.
@@ -40,9 +38,9 @@ class Lost:
 
 
 class Executor(Protocol):
-    def run(
+    def run[Task, Result](
         self, work: Callable[[Task], Result], tasks: Iterable[Task], seconds_for: Callable[[Task], float]
-    ) -> Generator[tuple[Task, Result | Lost] | None, None, None]:
+    ) -> Generator[tuple[Task, Result | Lost] | None]:
         """Yield results as they come, and None several times a second while there are none.
 
         `work` is pickled and sent to each worker once. An SbcError that it raises is raised here. Closing the generator

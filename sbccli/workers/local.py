@@ -24,7 +24,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from sbccli.errors import ToolchainError
-from sbccli.workers.base import ONE_THREAD, Lost, Result, Task
+from sbccli.workers.base import ONE_THREAD, Lost
 
 HEARTBEAT = 0.1
 # Fast tasks are queued ahead so that a worker never waits for the launcher; slow ones are not, to share out the last.
@@ -156,9 +156,9 @@ class LocalExecutor:
             worker.kill()
         return [worker.reap() for worker in workers]
 
-    def run(
+    def run[Task, Result](
         self, work: Callable[[Task], Result], tasks: Iterable[Task], seconds_for: Callable[[Task], float]
-    ) -> Generator[tuple[Task, Result | Lost] | None, None, None]:
+    ) -> Generator[tuple[Task, Result | Lost] | None]:
         if self.last_work[0] is not work:
             self.last_work = work, pickle.dumps(("work", work))
         message = self.last_work[1]
@@ -184,7 +184,7 @@ class LocalExecutor:
                     if worker.connection in readable:
                         try:
                             yield from list(worker.receive())
-                        except (EOFError, OSError):
+                        except EOFError, OSError:
                             yield from self._after_death(worker, again)
                         if worker.is_exhausted:
                             self._stop([worker])
@@ -202,7 +202,7 @@ class LocalExecutor:
         finally:
             self._stop([worker for worker in self.workers if worker.queue])
 
-    def _after_death(self, worker: _Worker, again: deque[tuple[Task, bool]]) -> Iterator[tuple[Task, Lost]]:
+    def _after_death[Task](self, worker: _Worker, again: deque[tuple[Task, bool]]) -> Iterator[tuple[Task, Lost]]:
         (ending,) = self._stop([worker])
         if not worker.is_ready and worker.process.returncode > 0:
             raise ToolchainError(f"a worker could not start ({ending})", "reinstall sbc")

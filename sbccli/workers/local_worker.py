@@ -20,7 +20,7 @@ from sbccli.errors import KilledError, SbcError, explain_os_error
 from sbccli.experiment.user_code import out_of_resources
 
 
-def _receive(connection: Connection, inbox: "queue.SimpleQueue[bytes]", scratch: str) -> None:
+def _receive(connection: Connection, inbox: queue.SimpleQueue[bytes], scratch: str) -> None:
     with suppress(EOFError, OSError):
         while True:
             inbox.put(connection.recv_bytes())
@@ -29,7 +29,7 @@ def _receive(connection: Connection, inbox: "queue.SimpleQueue[bytes]", scratch:
     os.killpg(0, signal.SIGKILL)
 
 
-def _serve(connection: Connection, inbox: "queue.SimpleQueue[bytes]") -> None:
+def _serve(connection: Connection, inbox: queue.SimpleQueue[bytes]) -> None:
     """Returns when this process should be replaced."""
     work: Any = None
     is_fresh = True
@@ -67,7 +67,7 @@ def main(descriptor: int, preload: str, import_path: list[str]) -> None:
         connection.send(("ready", None))
         _serve(connection, inbox)
         last_message: tuple[str, SbcError | None] = "spent", None
-    except (KilledError, MemoryError):
+    except KilledError, MemoryError:
         # Dying has the launcher try the task again.
         os.killpg(0, signal.SIGKILL)
     except SbcError as error:

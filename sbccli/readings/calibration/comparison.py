@@ -84,7 +84,7 @@ def _difference(row: Row, baseline: Row, refusal: str) -> Difference:
         difference.note = "the arms share fewer than two simulations"
     elif not np.allclose(ours.truth[here], theirs.truth[there], rtol=SAME_TRUTH, atol=SAME_TRUTH, equal_nan=True):
         difference.note = "the arms define it differently"
-    elif not np.isfinite(scores).all():
+    elif not np.isfinite(np.array(scores)).all():
         difference.note = "a truth or a draw is infinite or NaN"
     else:
         difference.delta_crps, difference.se, difference.lower, difference.upper = paired_difference(*scores)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from sbccli.readings.calibration.rank_tests import Row
 from sbccli.report.figures import MAX_COLUMNS, MAX_PANELS, MAX_SCENARIOS, columns_for, wrapped
@@ -11,8 +10,6 @@ from sbccli.report.wording import round_robin
 from sbccli.store.record import RunRecord
 
 MAX_SIDE_BY_SIDE, MAX_BY_SCENARIO = 24, 3
-
-Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass(frozen=True)
@@ -58,7 +55,9 @@ def worst_of_each_first(rows: Sequence[Row]) -> list[Row]:
     return round_robin(failed, lambda row: row.results) + [row for row in rows if row.status != "fail"]
 
 
-def _worst(rows: Sequence[Row], key: Callable[[Row], Key], most: int, order: Sequence[Key] = ()) -> list[Key]:
+def _worst[Key: Hashable](
+    rows: Sequence[Row], key: Callable[[Row], Key], most: int, order: Sequence[Key] = ()
+) -> list[Key]:
     """The first few keys, put back in their declared order."""
     chosen = list(dict.fromkeys(map(key, rows)))[:most]
     return sorted(chosen, key=lambda item: order.index(item) if item in order else len(order))

@@ -22,7 +22,7 @@ from sbccli.runner.cluster.worker import (
     run_batch,
 )
 from sbccli.stan.cmdstan.toolchain import Say
-from sbccli.workers.base import Lost, Result, Task
+from sbccli.workers.base import Lost
 from sbccli.workers.local import HEARTBEAT
 
 SECONDS_TO_CONNECT, SECONDS_OF_SILENCE, SECONDS_TO_LEAVE = 10, 20, 2
@@ -126,9 +126,9 @@ class Cluster:
             raise ToolchainError(f"the Dask cluster at {self.address} failed: {answers[0]!r}")
         return answers[0]
 
-    def run(
+    def run[Task, Result](
         self, work: Callable[[Task], Result], tasks: Iterable[Task], seconds_for: Callable[[Task], float]
-    ) -> Generator[tuple[Task, Result | Lost] | None, None, None]:
+    ) -> Generator[tuple[Task, Result | Lost] | None]:
         waiting = iter(tasks)
         if not (first := list(itertools.islice(waiting, 1))):
             return
@@ -158,7 +158,9 @@ class Cluster:
         yield from self._ask(self.client.register_plugin, BundlePlugin(bundle), name)
         return name
 
-    def _results(self, delivery: str, tasks: Iterator[Task], seconds_for: Callable[[Task], float]) -> Iterator[Any]:
+    def _results[Task](
+        self, delivery: str, tasks: Iterator[Task], seconds_for: Callable[[Task], float]
+    ) -> Iterator[Any]:
         cost, last_yield = _TaskCost(), time.monotonic()
         under_way: dict[Any, list[Task]] = {}
         finished = as_completed(loop=self.client.loop, with_results=True, raise_errors=False)
@@ -192,7 +194,7 @@ class Cluster:
             if under_way:
                 self._try(self.client.cancel, list(under_way))
 
-    def _opened(self, batch: list[Task], answer: Any, cost: _TaskCost) -> Iterator[Any]:
+    def _opened[Task](self, batch: list[Task], answer: Any, cost: _TaskCost) -> Iterator[Any]:
         if isinstance(answer, bytes):
             content = pickle.loads(answer)
             if isinstance(content, SbcError):

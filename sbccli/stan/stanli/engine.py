@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -25,8 +25,6 @@ from sbccli.stan.stanli.lines import with_line
 from sbccli.stan.stanli.shapes import as_row, checked_data
 from sbccli.stan.stanli.size_checks import MARK
 from sbccli.values import Array, Value, Values
-
-Result = TypeVar("Result")
 
 _ARGUMENTS = {
     "iter_warmup": "warmup",
@@ -223,13 +221,13 @@ class StanliSession(Session):
     def _seconds_left(self) -> float:
         return self.deadline - time.monotonic()
 
-    def _call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+    def _call[Result](self, function: Callable[..., Result], *arguments: Any) -> Result:
         try:
             return call(function, *arguments, deadline=self.deadline)
         except UnsupportedError as error:
             raise NeedsCmdStanError(str(error), self.program.digest) from None
 
-    def _located(self, step: Callable[[Derived], Result]) -> Result:
+    def _located[Result](self, step: Callable[[Derived], Result]) -> Result:
         try:
             return step(self.engine.derived)
         except StanError as error:

@@ -7,13 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from sbccli.stan.failures import StanError, TimeLimitError, UnsupportedError
 from sbccli.workers.base import Executor, Lost, ending_worker_after
 from sbccli.workers.local import LocalExecutor
-
-Result = TypeVar("Result")
 
 # For the sampler to finish its iteration and stop by itself, which spares the worker.
 GRACE_SECONDS, GRACE_SHARE = 0.5, 0.1
@@ -32,7 +30,7 @@ def isolated(workers: Executor | None = None) -> Iterator[None]:
             _workers.reset(token)
 
 
-def call(function: Callable[..., Result], *arguments: Any, deadline: float = math.inf) -> Result:
+def call[Result](function: Callable[..., Result], *arguments: Any, deadline: float = math.inf) -> Result:
     """Outside `isolated`, this process is taken to be a worker."""
     workers, seconds = _workers.get(), deadline - time.monotonic()
     if seconds <= 0:

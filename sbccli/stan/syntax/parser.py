@@ -47,7 +47,7 @@ def _chain(kind: str) -> Callable[[object, list[Any]], Expr]:
 def _statement(build: Callable[..., Statement | list[Statement]]) -> Any:
     """A rule for a statement gives a list, since one declaration may have several names."""
 
-    def rule(builder: "_Builder", meta: Meta, parts: list[Any]) -> list[Statement]:
+    def rule(builder: _Builder, meta: Meta, parts: list[Any]) -> list[Statement]:
         start, end = builder.span(meta)
         return [replace(statement, start=start, end=end) for statement in _flat([build(*parts)])]
 

@@ -31,7 +31,7 @@ def show(node: Expr) -> str:
         case "choice":
             return f"{parts[0]} ? {parts[1]} : {parts[2]}"
         case "condition" | "sum" | "product" | "power":
-            return parts[0] + "".join(map(" {} {}".format, node.text.split(), parts[1:]))
+            return parts[0] + "".join(map(" {} {}".format, node.text.split(), parts[1:], strict=True))
     return node.text
 
 

@@ -4,7 +4,6 @@ import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 _DENSITY = re.compile(r"(\w+)_(lu?p[dm]f|lc?cdf|cdf)")
 
@@ -16,9 +15,9 @@ class Expr:
     of operators: `condition`, `sum`, `product` or `power`."""
     text: str = ""
     """The name, literal or function, the brackets of a list, or the operators with spaces between them."""
-    parts: tuple["Expr", ...] = ()
+    parts: tuple[Expr, ...] = ()
 
-    def walk(self) -> Iterator["Expr"]:
+    def walk(self) -> Iterator[Expr]:
         yield self
         for part in self.parts:
             yield from part.walk()
@@ -28,23 +27,23 @@ class Expr:
         return [node.text for node in self.walk() if node.kind == "name"]
 
     @property
-    def calls(self) -> list["Expr"]:
+    def calls(self) -> list[Expr]:
         return [node for node in self.walk() if node.kind == "call"]
 
     @property
-    def bare(self) -> "Expr":
+    def bare(self) -> Expr:
         """Without brackets around it."""
         return self.parts[0].bare if self.kind == "group" else self
 
     @property
-    def grouped(self) -> "Expr":
+    def grouped(self) -> Expr:
         """In brackets, if it needs them to be an operand."""
         return (
             self if self.kind in ("name", "literal", "call", "index", "group", "list") else Expr("group", "", (self,))
         )
 
     @property
-    def root(self) -> "Expr":
+    def root(self) -> Expr:
         """What is left without its indices."""
         return self.parts[0].root if self.kind in ("index", "group") else self
 
@@ -58,7 +57,7 @@ class Expr:
     def is_density(self) -> bool:
         return bool(self.distribution) and not self.text.endswith("cdf")
 
-    def terms(self, sign: int = 1) -> list[tuple[int, "Expr"]]:
+    def terms(self, sign: int = 1) -> list[tuple[int, Expr]]:
         """Of a sum, each with its sign."""
         node = self.bare
         if node.kind == "sum" or (node.kind == "prefix" and node.text != "!"):
@@ -67,7 +66,7 @@ class Expr:
             return [term for operator, part in pairs for term in part.terms(-sign if operator == "-" else sign)]
         return [(sign, node)]
 
-    def rewritten(self, change: Callable[["Expr"], "Expr | None"]) -> "Expr":
+    def rewritten(self, change: Callable[[Expr], Expr | None]) -> Expr:
         """From the top down. `change` gives None for a node that it leaves alone."""
         return change(self) or replace(self, parts=tuple(part.rewritten(change) for part in self.parts))
 
@@ -96,7 +95,7 @@ class Type:
     """They are empty expressions in the type of a function's argument."""
     sizes: tuple[Expr, ...] = ()
     bounds: tuple[tuple[str, Expr], ...] = ()
-    parts: tuple["Type", ...] = ()
+    parts: tuple[Type, ...] = ()
     """Of a tuple."""
 
     @property
@@ -120,13 +119,13 @@ class Type:
         return [*self.array_sizes, *self.sizes, *(bound for _, bound in self.bounds), *inner]
 
     @property
-    def unconstrained(self) -> "Type":
+    def unconstrained(self) -> Type:
         """As a local variable may have it."""
         is_basic = not self.own_axes or self.name == "row_vector" or self.name.startswith("complex")
         name = self.name if is_basic else ("vector", "matrix")[self.own_axes - 1]
         return Type(name, self.array_sizes, self.own_shape, (), tuple(part.unconstrained for part in self.parts))
 
-    def rewritten(self, change: Callable[[Expr], Expr | None]) -> "Type":
+    def rewritten(self, change: Callable[[Expr], Expr | None]) -> Type:
         return Type(
             self.name,
             tuple(size.rewritten(change) for size in self.array_sizes),
@@ -150,14 +149,14 @@ class Statement:
     kind: str
     text: str = ""
     expressions: tuple[Expr, ...] = ()
-    body: tuple["Statement", ...] = ()
+    body: tuple[Statement, ...] = ()
     """Of a block. A loop has one block here, and an `if` has one or two."""
     type: Type | None = None
     start: int = 0
     end: int = 0
     """The positions of its first token and after its last one."""
 
-    def walk(self) -> Iterator["Statement"]:
+    def walk(self) -> Iterator[Statement]:
         yield self
         yield from statements_in(self.body)
 
@@ -182,7 +181,7 @@ class Statement:
             return _assigned(self.expressions[0])
         return [self.text] if self.kind in ("declaration", "for") else []
 
-    def with_expressions(self, change: Callable[[Expr], Expr | None]) -> "Statement":
+    def with_expressions(self, change: Callable[[Expr], Expr | None]) -> Statement:
         """Those of its body too."""
         return replace(
             self,
@@ -192,7 +191,7 @@ class Statement:
         )
 
 
-Statements: TypeAlias = Sequence[Statement]
+type Statements = Sequence[Statement]
 
 
 def _assigned(left: Expr) -> list[str]:
@@ -256,10 +255,10 @@ class Tree:
     def block(self, name: str) -> tuple[Statement, ...]:
         return self.blocks.get(name, ())
 
-    def with_blocks(self, blocks: Mapping[str, Statements]) -> "Tree":
+    def with_blocks(self, blocks: Mapping[str, Statements]) -> Tree:
         return replace(self, blocks=self.blocks | {name: tuple(body) for name, body in blocks.items()})
 
-    def only(self, *names: str) -> "Tree":
+    def only(self, *names: str) -> Tree:
         return replace(self, blocks={name: body for name, body in self.blocks.items() if name in names})
 
     @property
