@@ -141,3 +141,9 @@ def explain_os_error(error: OSError) -> ToolchainError:
     is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
     fix = "free some space for --out and $TMPDIR, then run the same command to resume" if is_full else ""
     return ToolchainError(f"{error.strerror or error}{place}", fix)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"

@@ -1,6 +1,8 @@
 """The arguments that the API's functions share. This module is quick to import, so that workers can start early."""
 
+import math
 import os
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any, TypedDict
@@ -10,6 +12,8 @@ from sbccli.report.progress import Progress
 from sbccli.workers.local import usable_cores
 
 MAX_WORKERS = 4096
+_TIME = r"([0-9]*\.?[0-9]+)(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?)"
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 type PathLike = str | os.PathLike[str]
 type Names = str | Sequence[str] | None
 type ExperimentLike = PathLike | Mapping[str, Any]
@@ -30,6 +34,7 @@ class Changes(TypedDict, total=False):
 
 class Options(Changes, total=False):
     out: PathLike | None
+    budget: str | float | None
     workers: int | None
     scheduler: str | None
     plots: bool
@@ -58,6 +63,16 @@ def as_whole(name: str, value: Any) -> int:
     if not isinstance(value, Real) or value % 1:
         raise InputError(f"`{name}` must be a whole number, not {value!r}")
     return int(float(value))
+
+
+def as_seconds(budget: str | float) -> float:
+    """A number is seconds, and a text must have its units."""
+    text = f"{budget:f}s" if isinstance(budget, Real) else str(budget).lower().replace(" ", "")
+    if re.fullmatch(f"({_TIME})+", text):
+        seconds = sum(float(number) * _SECONDS_IN[unit[0]] for number, unit in re.findall(_TIME, text))
+        if 0 < seconds < math.inf:
+            return seconds
+    raise InputError(f"--budget: `{budget}` is not a length of time", "write it with its unit, as in 90s, 10m or 1h30m")
 
 
 def worker_count(workers: int | None) -> int:

@@ -13,12 +13,13 @@ from sbccli.checks.context import CheckContext
 from sbccli.errors import Location, require_known
 from sbccli.experiment.import_isolation import as_in_a_new_process
 from sbccli.experiment.load import first_scenario_keys, read_experiment
+from sbccli.experiment.needs import FOR_CALIBRATION
 from sbccli.experiment.selection import JOINT_LOG_LIK
 from sbccli.experiment.spec import DEFAULT, Experiment
 from sbccli.plan.planner import Plan, prepare
 from sbccli.readings.base import Reading
 from sbccli.readings.calibration.advice import IF_MISMATCH_IS_MEANT
-from sbccli.readings.calibration.facts import density_fact, engine_facts, log_lik_fact, premise_fact
+from sbccli.readings.calibration.facts import density_fact, derivation_facts, engine_facts, log_lik_fact, premise_fact
 from sbccli.readings.registry import MAIN, READINGS, reading_named
 from sbccli.report.progress import Progress
 from sbccli.report.terminal import Screen, as_text
@@ -72,7 +73,7 @@ def checked_plan(reading: Reading, experiment: Experiment, progress: Progress, f
 def check_for(command: str | None, given: GivenExperiment, progress: Progress) -> CheckResult:
     known = {name: reading_named(name) for name, entry in READINGS.items() if entry.takes_experiment}
     if command is None:
-        keys = first_scenario_keys(read_experiment(given.written, given.settings)[1])
+        keys = first_scenario_keys(read_experiment(given.written_for(FOR_CALIBRATION), given.settings)[1])
         command = next((name for name, reading in known.items() if reading.suits(keys)), MAIN)
     require_known(command, known, "command", Location("--for"))
     reading = known[command]
@@ -106,6 +107,7 @@ def _described(scenario: ScenarioRecord, arm: ArmRecord) -> dict[str, str]:
         "Arm": "" if arm.name == DEFAULT else arm.name,
         "Model": arm.description,
         "Simulated data": ", ".join(arm.simulated_data),
+        **derivation_facts(arm),
         "Fixed data": ", ".join(arm.fixed_data) or "none",
         "Scored": by_variable(arm.quantities) or "nothing",
         JOINT_LOG_LIK: log_lik_fact(arm),

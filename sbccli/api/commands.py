@@ -11,6 +11,7 @@ from sbccli.api.arguments import (
     Options,
     PathLike,
     as_progress,
+    as_seconds,
     as_whole,
     require_keywords,
     worker_count,
@@ -31,9 +32,10 @@ def run(
 ) -> StoredResult:
     """Run simulation-based calibration, or resume it, and write its report.
 
-    `experiment` is the path of a YAML file, or a dict of its keys in which a simulator or fitter may be a callable.
-    The options are those of `sbc run`: `out`, `n_sims`, `seed`, `set`, `scenarios`, `workers`, `scheduler`, `plots` and
-    `fresh`. `data` replaces some of the experiment's data, and `progress=True` prints what the command would.
+    `experiment` is the path of a YAML file, a dict of its keys in which a simulator or fitter may be a callable, or the
+    path of a Stan program whose observed data are `data`. For the other two, `data` replaces some of their data.
+    The options are those of `sbc run`: `out`, `n_sims`, `budget`, `seed`, `set`, `scenarios`, `workers`, `scheduler`,
+    `plots` and `fresh`. `progress=True` prints what the command would.
 
     Bad input raises InputError. A miscalibrated model raises nothing: see the result's `verdict`.
     """
@@ -86,6 +88,7 @@ def execute(
     own_options: Mapping[str, Any],
     *,
     out: PathLike | None = None,
+    budget: str | float | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     plots: bool = True,
@@ -96,6 +99,9 @@ def execute(
     """Any reading that takes an experiment."""
     require_keywords(command, changes, Options.__annotations__)
     source, listener = _path_or_dict(experiment), as_progress(progress)
+    if budget is not None and changes.get("n_sims") is not None:
+        raise InputError("--budget chooses the number of simulations", "give only one of --budget and --n-sims")
+    seconds = None if budget is None else as_seconds(budget)
     with executors(worker_count(workers), scheduler, listener.say) as (executor, local):
         from sbccli.api.checking import given_experiment
         from sbccli.api.fitting import Steps, locate
@@ -106,7 +112,7 @@ def execute(
         source, folder = locate(source, out)
         steps = Steps(reading, folder, executor, local if plots else None, listener, fresh)
         with isolated(local):
-            return steps.answer(given_experiment(source, **changes))
+            return steps.answer(given_experiment(source, **changes), seconds)
 
 
 def _path_or_dict(experiment: ExperimentLike) -> Path | Mapping[str, Any]:

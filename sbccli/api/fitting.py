@@ -3,12 +3,14 @@
 import os
 import shlex
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from sbccli.api.arguments import UNNAMED, PathLike
+from sbccli.api.budget import simulations_within
 from sbccli.api.checking import checked_plan
 from sbccli.api.engines import LongRunWatch, RunConfirmation, recall_fallbacks, with_fallbacks
 from sbccli.api.from_python import GivenExperiment
@@ -21,7 +23,7 @@ from sbccli.experiment.files import shown_path
 from sbccli.experiment.import_isolation import as_in_a_new_process
 from sbccli.experiment.imports import imported_files
 from sbccli.experiment.spec import Experiment
-from sbccli.plan.planner import Plan
+from sbccli.plan.planner import Plan, prepare
 from sbccli.plan.reuse import changed_during_run, in_store, with_files_read
 from sbccli.readings.base import Reading
 from sbccli.readings.calibration.early_stop import EarlyStopping
@@ -57,10 +59,29 @@ class Steps:
     progress: Progress
     fresh: bool
 
-    def answer(self, given: GivenExperiment) -> Result:
+    def answer(self, given: GivenExperiment, budget: float | None = None) -> Result:
         check_usable(self.folder)
         experiment = given.load(self.reading.needs)
+        if budget is not None:
+            if not experiment.needs_fits:
+                raise InputError("--budget times fits, and this command makes none", "give --n-sims instead")
+            given.change({"n_sims": with_fallbacks(partial(self._simulations_within, budget, experiment))})
+            return replace(self, fresh=False).answer(given)
         return with_fallbacks(partial(self._from_fits if experiment.needs_fits else self._without_fits, experiment))
+
+    def _simulations_within(self, budget: float, experiment: Experiment, fallbacks: Mapping[str, str]) -> int:
+        with as_in_a_new_process():
+            plan = prepare(experiment, self.progress.say, fallbacks)
+            self.reading.check(plan)
+        with self._open_folder() as store:
+            recall_fallbacks(plan.record, store)
+            loop = in_store(plan, store)[0].loop(store, self.executor, lambda: False, self.progress.say)
+            return simulations_within(budget, loop, self.progress.say)
+
+    def _open_folder(self) -> AbstractContextManager[Store]:
+        if self.fresh and self.reading.name != MAIN:
+            self._refuse_to_delete_a_run()
+        return open_folder(self.folder, fresh=self.fresh)
 
     def _without_fits(self, experiment: Experiment, fallbacks: Mapping[str, str]) -> Result:
         with as_in_a_new_process(), CheckContext(experiment, self.progress.say, fallbacks) as context:
@@ -79,9 +100,7 @@ class Steps:
         with as_in_a_new_process():
             plan = checked_plan(self.reading, experiment, self.progress, fallbacks)
             plan = replace(plan, record=self.reading.before_fits(plan, self.executor))
-        if self.fresh and self.reading.name != MAIN:
-            self._refuse_to_delete_a_run()
-        with open_folder(self.folder, fresh=self.fresh) as store:
+        with self._open_folder() as store:
             report = ReportFolder(self.folder, store, self.plotter, self.progress)
             recall_fallbacks(plan.record, store)
             plan, run = self._begin(plan, report)
@@ -144,7 +163,7 @@ class Steps:
         def should_stop() -> bool:
             return progress.is_interrupted or bool(stopping and stopping.should_stop()) or watch.should_stop()
 
-        loop = plan.loop(store, self.executor, should_stop)
+        loop = plan.loop(store, self.executor, should_stop, progress.say)
         with progress.fitting():
             loop.run(progress.start, finished)
         watch.is_on = False

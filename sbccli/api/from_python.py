@@ -12,13 +12,13 @@ import numpy as np
 
 from sbccli.api.arguments import UNNAMED, Names, as_names
 from sbccli.api.callables import IN_TWO_HALVES, script_for
-from sbccli.api.templates import posterior_experiment
 from sbccli.errors import InputError, Location, require_known
 from sbccli.experiment.document import write_yaml
 from sbccli.experiment.files import SourceFile, read_file
 from sbccli.experiment.load import load_experiment
 from sbccli.experiment.needs import Needs
 from sbccli.experiment.overrides import data_sources
+from sbccli.experiment.schema import FROM_MODEL
 from sbccli.experiment.spec import Experiment
 from sbccli.expressions.syntax import NAME
 from sbccli.simulators.python_simulator import SIGNATURES
@@ -36,19 +36,35 @@ class GivenExperiment:
         self.written: Path | SourceFile
         if isinstance(experiment, Mapping):
             self.written = SourceFile(Path(UNNAMED).absolute(), write_yaml(self._content(experiment)).encode())
-        elif experiment.suffix == ".stan" and data is not None:
-            if isinstance(data, str | os.PathLike):
-                file = read_file(Path(data), Location("data"))
-            else:
-                file = self._json_file(self._data_mapping(data))
-            self.written, data = posterior_experiment(experiment, file), None
         else:
             self.written = experiment
+        self.data_of_model: SourceFile | None = None
+        if isinstance(data, str | os.PathLike):
+            if not self._is_model:
+                raise Location("--data").error(
+                    "this goes with a Stan program", "name the file under `data:` in the experiment"
+                )
+            self.data_of_model, data = read_file(Path(data), Location("--data")), None
+        elif data is not None and self._is_model:
+            self.data_of_model, data = self._json_file(self._data_mapping(data)), None
         if data is not None:
             for name, value in self._data_mapping(data).items():
                 if not re.fullmatch(NAME, name):
                     raise _at(("data", name)).error("this is not a valid name", "use letters, digits and `_`")
                 self.change({f"data.{name}": value})
+
+    @property
+    def _is_model(self) -> bool:
+        return isinstance(self.written, Path) and self.written.suffix.lower() == ".stan"
+
+    def written_for(self, needs: Needs) -> Path | SourceFile:
+        """A Stan program stands for the experiment that derives its simulator."""
+        if not (isinstance(self.written, Path) and self._is_model):
+            return self.written
+        model = read_file(self.written, Location("model")).path
+        data = {"data": str(self.data_of_model.path)} if self.data_of_model else {}
+        content = dict([needs.truths_for_a_model]) | {"model": str(model), **data, "simulator": FROM_MODEL}
+        return SourceFile(model, write_yaml(content).encode())
 
     def change(self, settings: Mapping[str, Any] | Names) -> None:
         """By dotted key, or as `KEY=VALUE` texts."""
@@ -59,7 +75,7 @@ class GivenExperiment:
             self.settings += as_names(settings)
 
     def load(self, needs: Needs) -> Experiment:
-        experiment = load_experiment(self.written, self.settings, needs, self.in_memory)
+        experiment = load_experiment(self.written_for(needs), self.settings, needs, self.in_memory)
         if self.booleans and any(file.path.suffix == ".py" for file in experiment.files):
             raise _at(self.booleans[0]).error(
                 "Python code would get these booleans as 0 and 1, which index an array in another way",

@@ -1,7 +1,6 @@
 """First experiments: a template for a model, and copies of the examples."""
 
 import os
-import shlex
 from pathlib import Path
 
 from sbccli.errors import InputError, Location
@@ -19,20 +18,10 @@ from sbccli.stan.template import Template
 def write_template(model: Path, data: Path | None, path: Path) -> bool:
     """Returns whether the user has something to fill in."""
     file = read_file(data, Location("--data")) if data else None
-    text = _template(model, file, _seen_from(path.parent, data) if data else None, path.parent).text()
+    with isolated():
+        text = _template(model, file, _seen_from(path.parent, data) if data else None, path.parent).text()
     _write_new({path: text.encode()})
     return f": {TO_FILL_IN}" in text
-
-
-def posterior_experiment(model: Path, data: SourceFile) -> SourceFile:
-    """What `sbc init` would write for a model and its data, if nothing is left to fill in."""
-    text = _template(model, data, str(data.path), Path()).text()
-    if f": {TO_FILL_IN}" in text:
-        raise InputError(
-            f"{model} cannot run on its own: it needs all its data, and a replicate such as `y_rep` for each outcome",
-            f"write an experiment for it; `sbc init {shlex.quote(str(model))}` starts one",
-        )
-    return SourceFile(Path(model.stem).absolute(), text.encode())
 
 
 def copy_example(name: str, folder: Path) -> tuple[str, Path]:

@@ -4,13 +4,14 @@ import itertools
 import platform
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import scipy
 
 from sbccli import __version__
-from sbccli.errors import Location, ToolchainError
+from sbccli.errors import InputError, Location, ToolchainError
 from sbccli.experiment.file_reads import UserCode
 from sbccli.experiment.files import SourceFile, shown_path
 from sbccli.experiment.imports import importable_neighbours, imported_files
@@ -18,6 +19,7 @@ from sbccli.experiment.spec import CMDSTAN, STANLI, Arm, Experiment, FitSpec, Py
 from sbccli.stan.cmdstan.engine import on_cmdstan
 from sbccli.stan.cmdstan.toolchain import Say, ensure_toolchain
 from sbccli.stan.confirmation import Comparable
+from sbccli.stan.derivation.observations import Observations
 from sbccli.stan.description import Description, describe
 from sbccli.stan.program import Program
 from sbccli.stan.stanli.engine import on_stanli
@@ -26,6 +28,8 @@ from sbccli.stan.stanli.limits import why_not_stanli
 from sbccli.store.fingerprints import Keys, simulator_keys
 from sbccli.store.record import EngineRecord
 from sbccli.workers.local import LocalExecutor
+
+DERIVED = "derived"
 
 
 class CheckContext(ExitStack):
@@ -46,6 +50,8 @@ class CheckContext(ExitStack):
         self.engines: list[EngineRecord] = []
         self.comparisons: list[Comparable] = []
         self._programs: dict[tuple[SourceFile, tuple[Path, ...], str], Program] = {}
+        self._observations: dict[StanSource, Observations] = {}
+        self._derived: dict[tuple[str, str], StanSource] = {}
         self._workers: dict[Path, LocalExecutor] = {}
 
     def describe(self, source: StanSource) -> Description:
@@ -54,6 +60,30 @@ class CheckContext(ExitStack):
             self._descriptions[key] = describe(source)
             self.files += self._descriptions[key].includes
         return self._descriptions[key]
+
+    def observations(self, source: StanSource) -> Observations:
+        key = replace(source, where=Location(source.file.shown))
+        if key not in self._observations:
+            self._observations[key] = Observations(self.describe(source))
+        return self._observations[key]
+
+    def derived_source(self, model: Description, purpose: str, text: str) -> StanSource:
+        """A program that exists only in `inputs/`, in a folder beside the model."""
+        if (purpose, text) not in self._derived:
+            path, taken = model.source.file.path, {file.path for file in self.files}
+            names = (f"{path.stem}_{purpose}{f'_{count}' if count > 1 else ''}.stan" for count in itertools.count(1))
+            path = next(new for name in names if (new := path.parent / DERIVED / name) not in taken)
+            source = StanSource(SourceFile(path, text.encode()), (), model.source.where, is_derived=True)
+            try:
+                self.describe(source)
+            except InputError as error:
+                raise model.source.where.error(
+                    f"sbc cannot derive a valid program from {model.name}: {error.problem.partition('\n')[2]}",
+                    "write the simulator and its `pool` yourself: `sbc init` starts them",
+                ) from None
+            self.files.append(source.file)
+            self._derived[purpose, text] = source
+        return self._derived[purpose, text]
 
     def load(self, source: StanSource, engine: str, fit: FitSpec | None = None) -> Program:
         """On the engine that is asked for, or else on CmdStan. `fit` says how it is fitted, if it is."""

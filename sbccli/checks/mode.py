@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from sbccli.checks.context import CheckContext
 from sbccli.checks.densities import MAY_DIFFER, Comparison
@@ -20,7 +20,7 @@ from sbccli.experiment.spec import Arm, Scenario
 from sbccli.fitters.base import Request
 from sbccli.fitters.python_fitter import PythonFitter
 from sbccli.runner.datasets import Dataset
-from sbccli.runner.loop import Loop
+from sbccli.runner.joint_log_lik import LogLikSource
 from sbccli.runner.simulation import Job, fit_seed
 from sbccli.simulators.base import FitView
 from sbccli.stan.confirmation import Comparable
@@ -59,6 +59,8 @@ class StanFindings(Findings):
     view: FitView
     outcomes: Outcomes
     comparison: Comparison = MAY_DIFFER
+    log_lik: tuple[LogLikSource, str] | None = None
+    """With a phrase that names it, if the mode has its own."""
 
 
 @dataclass
@@ -80,10 +82,8 @@ class Mode(ABC):
     trials: TrialDatasets
     keys: Keys
 
-    loop: ClassVar[type[Loop]] = Loop
-
     @classmethod  # noqa: B027
-    def check_names(cls, context: CheckContext) -> None:
+    def check_names(cls, context: CheckContext, scenarios: Sequence[Scenario]) -> None:
         """For a mode whose first datasets are slow to come: refuse at once what can be, in all scenarios."""
 
     @classmethod
@@ -111,6 +111,15 @@ class Mode(ABC):
     @abstractmethod
     def comparisons(self) -> list[Comparable]:
         """The Stan programs that make its datasets, with some of what they are given."""
+
+    def programs_for(self, arm: Arm) -> tuple[Program, Program]:
+        """The arm's model, and the program that fits the datasets."""
+        model = self.context.load_for(arm, arm.model)
+        return model, model
+
+    def lines_for(self, arm: Arm) -> tuple[list[str], list[str]]:
+        """For a simulator from the model: the lines that it observes again, and those that it leaves out."""
+        return [], []
 
     def view_of(
         self, program: Program, dataset: Dataset, output: Values | None, unscored: Collection[str] = ()

@@ -1,5 +1,6 @@
 """One fit of a Python fitter before the run: nothing else tells which arms and quantities it gives."""
 
+import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -25,6 +26,7 @@ class TrialFit:
     modules: tuple[SourceFile, ...]
     versions: dict[str, str]
     files_read: list[FileRead]
+    seconds: float
 
     def posteriors_without(self, inputs: Collection[str]) -> dict[str, Values]:
         parts = self.fit.posteriors.items()
@@ -38,10 +40,12 @@ class _Try:
     def __call__(self, task: tuple[Request, bool]) -> TrialFit:
         request, is_watched = task
         reads = set() if is_watched else {*request.data, *self.fitter.labels}
+        start = time.perf_counter()
         fit = self.fitter.fit(request, partial(WatchedData.of, reads=reads) if is_watched else dict)
+        seconds = time.perf_counter() - start
         script, modules = self.fitter.function.file, tuple(imported_files())
         files_read = UserCode((script,), modules).reads()
-        return TrialFit(fit, frozenset(reads), modules, imported_versions([script, *modules]), files_read)
+        return TrialFit(fit, frozenset(reads), modules, imported_versions([script, *modules]), files_read, seconds)
 
 
 def try_fitter(

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import sbccli
-from sbccli.cli.options import ExperimentPath, NSims, Scenarios, Seed, Settings, VerdictExit, screen
+from sbccli.cli.options import Data, ExperimentPath, NSims, Scenarios, Seed, Settings, VerdictExit, screen
 from sbccli.errors import Exit
 from sbccli.readings.registry import READINGS
 
@@ -14,6 +14,7 @@ _COMMANDS = "|".join(name for name, entry in READINGS.items() if entry.takes_exp
 
 def check(
     file: ExperimentPath,
+    data: Data = None,
     n_sims: NSims = None,
     seed: Seed = None,
     settings: Settings = None,
@@ -25,7 +26,7 @@ def check(
 ) -> None:
     """Find everything that can be found wrong before the first fit."""
     result = sbccli.check(
-        file, command=command, n_sims=n_sims, seed=seed, set=settings, scenarios=scenarios, progress=True
+        file, data=data, command=command, n_sims=n_sims, seed=seed, set=settings, scenarios=scenarios, progress=True
     )
     result.show(screen())
     raise VerdictExit(Exit.PASS if result.ok else Exit.FAIL)

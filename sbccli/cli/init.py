@@ -8,15 +8,13 @@ from typing import Annotated
 import typer
 
 from sbccli.api.arguments import as_progress
-from sbccli.cli.options import screen
+from sbccli.cli.options import Data, screen
 from sbccli.errors import InputError
 
 
 def init(
     model: Annotated[Path | None, typer.Argument(metavar="[MODEL.stan]", help="The Stan program.")] = None,
-    data: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Its observed data, as JSON, a table or an R dump.")
-    ] = None,
+    data: Data = None,
     example: Annotated[str | None, typer.Option(metavar="NAME", help="Copy this example instead.")] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="PATH", help="The new file, or an example's folder.  [default: by its name]")

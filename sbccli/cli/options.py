@@ -11,7 +11,17 @@ from sbccli.api.arguments import MAX_WORKERS
 if TYPE_CHECKING:
     from sbccli.report.terminal import Screen
 
-ExperimentPath = Annotated[Path, typer.Argument(metavar="FILE", help="The experiment, in YAML.")]
+ExperimentPath = Annotated[
+    Path, typer.Argument(metavar="FILE", help="The experiment, in YAML; or a Stan program, with --data.")
+]
+Data = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="The observed data of a Stan program, as JSON, a table or an R dump."),
+]
+Budget = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="Choose n_sims so that the fits take about this long, as in 10m or 8h."),
+]
 ReportPath = Annotated[Path, typer.Argument(metavar="REPORT", help="The report folder of a run.")]
 RunNumber = Annotated[
     int | None,

@@ -11,6 +11,8 @@ import typer
 from sbccli.api.arguments import Options
 from sbccli.api.commands import execute
 from sbccli.cli.options import (
+    Budget,
+    Data,
     ExperimentPath,
     Fresh,
     NoPlots,
@@ -27,14 +29,19 @@ from sbccli.cli.signals import terminal
 from sbccli.readings.registry import MAIN
 
 ExperimentOrReport = Annotated[
-    Path, typer.Argument(metavar="FILE", help="The experiment, in YAML; or a run's report folder, to reuse its fits.")
+    Path,
+    typer.Argument(
+        metavar="FILE", help="The experiment, in YAML; a Stan program; or a run's report folder, to reuse its fits."
+    ),
 ]
 
 
 def run(
     file: ExperimentPath,
+    data: Data = None,
     out: Out = None,
     n_sims: NSims = None,
+    budget: Budget = None,
     seed: Seed = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -46,14 +53,16 @@ def run(
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the verdict as JUnit XML.")] = None,
 ) -> None:
     command = command_for(MAIN, fail_fast=fail_fast, junit=junit)
-    command(file, out, n_sims, seed, workers, scheduler, settings, scenarios, no_plots, fresh)
+    command(file, data, out, n_sims, budget, seed, workers, scheduler, settings, scenarios, no_plots, fresh)
 
 
 def command_for(name: str, **own_options: object) -> Callable[..., None]:
     def command(
         file: ExperimentOrReport,
+        data: Data = None,
         out: Out = None,
         n_sims: NSims = None,
+        budget: Budget = None,
         seed: Seed = None,
         workers: Workers = None,
         scheduler: Scheduler = None,
@@ -68,7 +77,7 @@ def command_for(name: str, **own_options: object) -> Callable[..., None]:
             warnings.filterwarnings("ignore", module="distributed")
         options: Options = {"out": out, "n_sims": n_sims, "seed": seed, "workers": workers, "scheduler": scheduler}
         options |= {"set": settings, "scenarios": scenarios, "plots": not no_plots, "fresh": fresh}
-        options["progress"] = terminal()
+        options |= {"data": data, "budget": budget, "progress": terminal()}
         raise VerdictExit(execute(name, file, own_options, **options).exit_code)
 
     return command

@@ -16,7 +16,7 @@ from sbccli.experiment.needs import FOR_CALIBRATION, Needs
 from sbccli.experiment.overrides import data_sources, with_settings
 from sbccli.experiment.pool_settings import pool_spec
 from sbccli.experiment.references import References
-from sbccli.experiment.schema import ExperimentFile
+from sbccli.experiment.schema import FROM_MODEL, ExperimentFile
 from sbccli.experiment.selection import JOINT_LOG_LIK, Selection
 from sbccli.experiment.spec import POSTERIOR, Arm, Experiment, Scenario, SimulatorSpec, StanSource
 from sbccli.experiment.validation import validate
@@ -26,13 +26,13 @@ from sbccli.expressions.expression import Expression
 from sbccli.expressions.syntax import NAME
 
 LARGEST_EXPERIMENT = 10 * MEGABYTE
+DRAWS_BY_NUTS = 2000
+"""The most that is drawn by default from the prior of a model, where each truth costs ten iterations."""
 
 
 def read_experiment(written: Path | SourceFile, settings: Sequence[str]) -> tuple[SourceFile, Document]:
     """A SourceFile holds an experiment that was given as a dict, and so has no lines to point to."""
     file = read_file(written, Location("experiment"), LARGEST_EXPERIMENT) if isinstance(written, Path) else written
-    if file.path.suffix == ".stan":
-        raise Location(file.shown).error("this is a Stan program", "give the YAML file that names it under `model:`")
     document = read_yaml(file.text(), file.shown)
     if not isinstance(document.content, dict):
         raise Location(file.shown).error("this is not an experiment", "write the keys `model:` and `simulator:`")
@@ -64,6 +64,9 @@ def load_experiment(
     if not needs.correct_model:
         selection = replace(selection, exclude=(*selection.exclude, JOINT_LOG_LIK))
     split_by = keys.split_by if needs.verdict else {}
+    n_sims = keys.n_sims if "n_sims" in keys.model_fields_set else needs.default_n_sims or keys.n_sims
+    if "n_sims" not in keys.model_fields_set and scenarios[0].simulator.model:
+        n_sims = min(n_sims, DRAWS_BY_NUTS)
     return Experiment(
         file=file,
         resolved=document.content,
@@ -71,7 +74,7 @@ def load_experiment(
         files=tuple(references.files.values()),
         places={key: document.at(key) for key in ExperimentFile.model_fields},
         scenarios=scenarios,
-        n_sims=keys.n_sims if "n_sims" in keys.model_fields_set else needs.default_n_sims or keys.n_sims,
+        n_sims=n_sims,
         seed=keys.seed,
         alpha=keys.alpha,
         level=keys.level,
@@ -199,12 +202,21 @@ def _simulator(keys: ExperimentFile, references: References, *, needs_data: bool
     where = document.at("simulator")
     if section is None:
         raise where.error(
-            "this key is missing", "use `sbc design`" if keys.design.linear and needs_data else "add `simulator:`"
+            "this key is missing",
+            "use `sbc design`" if keys.design.linear and needs_data else "add `simulator:`, or `simulator: from_model`",
         )
     covariates, prior, likelihood = (
         tuple(Entry(key, text, document.at("simulator", part, key)) for key, text in getattr(section, part).items())
         for part in ("covariates", "prior", "likelihood")
     )
+    if section.from_model:
+        if section.model_fields_set - {FROM_MODEL}:
+            raise where.error(
+                "`from_model` cannot be combined with another kind", "remove the other keys under `simulator`"
+            )
+        if keys.model is None:
+            raise document.at("model").error("`simulator: from_model` needs this key", "add `model:`")
+        return SimulatorSpec(where, model=_stan_source(keys.model, keys, references, "model"))
     if section.python:
         if section.stan or section.replicate or covariates or prior or likelihood:
             raise where.error(

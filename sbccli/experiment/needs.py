@@ -13,6 +13,8 @@ class Needs:
     takes_closed_form: bool = False
     """Whether `design.linear` may stand in for the simulator and the fits."""
     default_n_sims: int | None = None
+    truths_for_a_model: tuple[str, str] = ("mode", "prior")
+    """The key and value that say where the truths come from, if only a model and its data are given."""
 
 
-FOR_CALIBRATION = Needs(verdict=True)
+FOR_CALIBRATION = Needs(verdict=True, truths_for_a_model=("mode", "posterior"))

@@ -13,6 +13,12 @@ def pool_spec(keys: ExperimentFile, references: References, needs: Needs) -> Poo
         raise at("truth").error(
             "even an exact posterior is not calibrated for a fixed truth", "use `sbc bias`, or remove it"
         )
+    is_from_model = bool(keys.simulator and keys.simulator.from_model)
+    for name in ("pool", "accept", "flat_prior"):
+        if is_from_model and getattr(keys, name):
+            raise at(name).error(
+                "this cannot be combined with `simulator: from_model`", "remove it, or write a simulator"
+            )
     if keys.mode != POSTERIOR and not keys.truth:
         given = {
             ("pool",): section,
@@ -32,6 +38,9 @@ def pool_spec(keys: ExperimentFile, references: References, needs: Needs) -> Poo
         return PoolSpec(at("truth"), (), {}, {}, {}, (), None, replaces=True)
     if keys.flat_prior:
         raise at("flat_prior").error("posterior mode allows flat priors without this key", "remove it")
+    has_python_fitter = keys.fit.python or any("python" in (arm or ()) for arm in keys.arms.values())
+    if section is None and (is_from_model or not has_python_fitter):
+        return PoolSpec(at("simulator"), (), {}, {}, {}, (), None, is_derived=True)
     if section is None or not (section.stack or section.renamed or section.python):
         raise at("pool").error(
             "posterior mode must be told how to put a replicate together with the observed data",

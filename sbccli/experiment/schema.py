@@ -6,6 +6,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 MAX_SIMULATIONS = 1_000_000
 NO_COUNT = ""
+FROM_MODEL = "from_model"
 
 
 def _as_expression(value: Any) -> Any:
@@ -33,6 +34,10 @@ def _as_gaps(value: Any) -> Any:
     return {"*": value} if isinstance(value, int | float) else value
 
 
+def _as_simulator(value: Any) -> Any:
+    return {FROM_MODEL: True} if value == FROM_MODEL else value
+
+
 def _in_lower_case(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
 
@@ -55,6 +60,9 @@ class Section(BaseModel):
 
 
 class SimulatorSection(Section):
+    from_model: bool = Field(
+        default=False, description="Derive it from the model. `simulator: from_model` says the same"
+    )
     covariates: dict[str, ExpressionText] = Field(
         default={}, description="Entries drawn anew for each simulation, first"
     )
@@ -229,7 +237,10 @@ class ExperimentFile(Section):
         default=None,
         description="A mapping, a path (.json, .csv, .tsv, .txt, .R), or a list of these; later entries win",
     )
-    simulator: SimulatorSection | None = None
+    simulator: Annotated[
+        SimulatorSection | None,
+        BeforeValidator(_as_simulator, json_schema_input_type=SimulatorSection | Literal["from_model"] | None),
+    ] = None
     n_sims: Integer = Field(default=200, ge=1, le=MAX_SIMULATIONS)
     seed: Integer = Field(default=0, ge=0, lt=2**63)
     alpha: float = Field(default=0.05, ge=1e-6, le=0.5, description="The false-alarm rate of the whole run")

@@ -36,6 +36,8 @@ class StanSource:
     file: SourceFile
     include_paths: tuple[Path, ...]
     where: Location
+    is_derived: bool = False
+    """sbc wrote it, from a model of the user's."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class SimulatorSpec:
     python: SourceFile | None = None
     stan: StanSource | None = None
     replicate: dict[str, str] = field(default_factory=dict)
+    model: StanSource | None = None
+    """For `from_model`. In posterior mode, each arm's own takes its place."""
 
     @property
     def entries(self) -> tuple[Entry, ...]:
@@ -65,6 +69,8 @@ class PoolSpec:
     python: PythonFunction | None
     replaces: bool = False
     """For `truth: posterior_mean`: the replicate stands alone."""
+    is_derived: bool = False
+    """The pooled program is derived from the model."""
 
 
 @dataclass(frozen=True)
@@ -141,7 +147,7 @@ class Scenario:
         """Those that run. An arm that Python fits may name a model that it has no use for."""
         arms = [arm for arm in self.arms if self.simulator.replicate or not arm.fit.python]
         of_arms = [source for arm in arms for source in (arm.model, arm.refit_model)]
-        return [source for source in (self.simulator.stan, *of_arms) if source]
+        return [source for source in (self.simulator.stan, self.simulator.model, *of_arms) if source]
 
     @property
     def engine(self) -> str:

@@ -4,7 +4,7 @@ from typing import Any, get_args
 
 from pydantic import ValidationError
 
-from sbccli.errors import InputError, listing, suggest_key
+from sbccli.errors import InputError, listing, most_alike, suggest_key
 from sbccli.experiment import schema
 from sbccli.experiment.document import QUOTING_FIX, Document
 from sbccli.experiment.schema import ExperimentFile, FitSection, Section
@@ -79,6 +79,8 @@ def _explain(error: Any, document: Document) -> InputError:
             return where.error("an arm cannot change this", "arms fit the same datasets; vary those with `grid`")
         return where.error("there is no such key", _fix_for_unknown(key, section, in_arm=in_arm))
     shown = f"`{str(found)[:60]}`"
+    if key == "simulator" and isinstance(found, str) and most_alike(found, [schema.FROM_MODEL]):
+        return where.error(f"there is no simulator {shown}", f"did you mean `{schema.FROM_MODEL}`?")
     if error["type"] in ("model_type", "dict_type"):
         return where.error(
             f"expected `key: value` lines but found {shown}", "indent them, with a space after each colon"

@@ -7,7 +7,7 @@ from typing import Any
 from sbccli.checks.mode import Findings, Mode
 from sbccli.checks.trial_fit import TrialFit
 from sbccli.experiment.file_reads import FileRead, UserCode
-from sbccli.experiment.spec import Arm, Experiment
+from sbccli.experiment.spec import Arm
 from sbccli.fitters.base import Fitter
 from sbccli.plan.quantities import Quantities
 from sbccli.runner.simulation import Job, StoredPosterior
@@ -66,15 +66,17 @@ def make_job(
         datasets_code=datasets_code,
         fits_code=context.user_code([function.file], trial.modules) if function and trial else UserCode(),
         continuous=found.continuous,
+        expected_seconds=trial.seconds if trial else mode.trials.source.seconds_of_fit(arm.name),
     )
     return job, JobIdentity(identity, mode.keys.former, files_read, trial.files_read if trial else [])
 
 
-def make_record(
-    experiment: Experiment, arm: Arm, job: Job, found: Findings, scored: Quantities, **own: Any
-) -> ArmRecord:
+def make_record(mode: Mode, arm: Arm, job: Job, found: Findings, scored: Quantities, **own: Any) -> ArmRecord:
     """`own` has the fields that differ between Stan and Python."""
+    observed, left_out = mode.lines_for(arm)
     return ArmRecord(
+        observed_lines=observed,
+        left_out_lines=left_out,
         fingerprint=job.fingerprint,
         datasets=job.datasets_fingerprint,
         method=arm.fit.method,
@@ -83,7 +85,7 @@ def make_record(
         inputs=list(job.inputs),
         written_as=arm.name,
         warnings=found.warnings,
-        quantities=scored.scored(experiment),
+        quantities=scored.scored(mode.context.experiment),
         log_lik_note=scored.log_lik_note,
         derived_left_out=list(scored.derived_faults),
         premises={

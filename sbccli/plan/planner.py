@@ -13,13 +13,17 @@ from sbccli.checks.overrides import (
     unread_arm_data,
     unread_scenario_data,
 )
+from sbccli.checks.transformed_data import add_transformed_data
 from sbccli.errors import InputError, ToolchainError, listing, require_known
 from sbccli.experiment.files import SourceFile
 from sbccli.experiment.spec import Arm, Experiment, Scenario
+from sbccli.from_model.posterior_mode import DerivedPosteriorMode
+from sbccli.from_model.prior_mode import DerivedPriorMode
 from sbccli.plan.arm import JobIdentity, PlannedArm
 from sbccli.plan.python_arm import plan_python_arm
 from sbccli.plan.quantities import check_selection
 from sbccli.plan.stan_arm import plan_stan_arm
+from sbccli.posterior.loop import BaseFitLoop
 from sbccli.posterior.mode import PosteriorMode
 from sbccli.prior.mode import PriorMode
 from sbccli.runner.loop import Loop
@@ -47,13 +51,15 @@ class Plan:
     comparisons: tuple[Comparable, ...]
     """Where to hold stanli to CmdStan, should that be called for."""
 
-    def loop(self, store: Store, executor: Executor, should_stop: Callable[[], bool]) -> Loop:
+    def loop(self, store: Store, executor: Executor, should_stop: Callable[[], bool], say: Say) -> Loop:
         where = self.experiment.places["simulator"]
-        return _mode_of(self.experiment).loop(list(self.jobs), self.record.n_sims, where, store, executor, should_stop)
+        return BaseFitLoop(list(self.jobs), self.record.n_sims, where, store, executor, should_stop, say)
 
 
-def _mode_of(experiment: Experiment) -> type[Mode]:
-    return PosteriorMode if experiment.scenarios[0].pool else PriorMode
+def _mode_of(scenario: Scenario) -> type[Mode]:
+    if scenario.simulator.model:
+        return DerivedPosteriorMode if scenario.pool and not scenario.pool.replaces else DerivedPriorMode
+    return PosteriorMode if scenario.pool else PriorMode
 
 
 @isolated()
@@ -66,8 +72,9 @@ def prepare(experiment: Experiment, say: Say, fallbacks: Mapping[str, str], only
         planner = _Planner(context)
         for scenario in only or experiment.scenarios:
             context.read_data_as_declared(scenario)
-        if not only:
-            _mode_of(experiment).check_names(context)
+            add_transformed_data(context, scenario)
+        for mode in dict.fromkeys(map(_mode_of, () if only else experiment.scenarios)):
+            mode.check_names(context, [scenario for scenario in experiment.scenarios if _mode_of(scenario) is mode])
         try:
             scenarios = [planner.scenario(scenario) for scenario in only or experiment.scenarios]
         except StanError as error:
@@ -124,7 +131,7 @@ class _Planner:
         self.reads: set[str] = set()
 
     def scenario(self, scenario: Scenario) -> ScenarioRecord:
-        modes = _mode_of(self.experiment).of_arms(self.context, scenario)
+        modes = _mode_of(scenario).of_arms(self.context, scenario)
         planned = [self.arm(arm, modes[arm.name]) for arm in scenario.arms]
         self.arms += planned
         for mode in {id(mode): mode for mode in modes.values()}.values():

@@ -53,7 +53,7 @@ def plan_python_arm(mode: Mode, arm: Arm) -> PlannedArm:
     fixed = [name for name in (*found.inputs, *arm.data.labels) if name in trial.reads and name not in simulated]
     records = [
         make_record(
-            experiment,
+            mode,
             arm,
             job,
             found,

@@ -22,8 +22,7 @@ from sbccli.store.fingerprints import stan_code, stan_fits
 def plan_stan_arm(mode: Mode, arm: Arm) -> PlannedArm:
     """Raises StanError if Stan crashes."""
     context, experiment, trials = mode.context, mode.context.experiment, mode.trials
-    model = context.load_for(arm, arm.model)
-    program = context.load_for(arm, arm.refit_model) if arm.refit_model else model
+    model, program = mode.programs_for(arm)
     interface, evaluator = program.interface, ModelEvaluator(program, arm.data, arm.fit.timeout)
     found = mode.check_stan_arm(arm, replace(evaluator, program=model), evaluator)
     view, simulated, comparison = found.view, found.example.values, _with_unread_cells(experiment, found)
@@ -35,7 +34,9 @@ def plan_stan_arm(mode: Mode, arm: Arm) -> PlannedArm:
     check_splits(experiment, trials, view.received - arm.unused_data.keys())
     check_fit_settings(arm.fit, evaluator, found.example, arm.where)
 
-    log_lik, note = stan_log_lik(experiment, evaluator, trials.source, view, found.example, arm.unused_data, skipped)
+    log_lik, note = found.log_lik or stan_log_lik(
+        experiment, evaluator, trials.source, view, found.example, arm.unused_data, skipped
+    )
     parameters = {name: found.output[name] for name in view.parameters} if found.output else {}
     scored = quantities_of(
         experiment,
@@ -58,7 +59,7 @@ def plan_stan_arm(mode: Mode, arm: Arm) -> PlannedArm:
     )
     fixed = {name: value for name, value in arm.data.values.items() if name not in simulated}
     record = make_record(
-        experiment,
+        mode,
         arm,
         job,
         found,

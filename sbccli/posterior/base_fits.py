@@ -1,13 +1,21 @@
-"""Posterior mode's truths: blocks of draws, each from its own fit to the observed data."""
+"""Truths in blocks of draws, each from its own base fit: to the observed data, or of a model's prior."""
 
+import time
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from sbccli.errors import SimulationError
 from sbccli.fitters.base import WHOLE, Diagnostics, Fit, Fitter, Request, Status, joint_draws
+from sbccli.runner.datasets import Source
 from sbccli.runner.seeds import small_seed, stream
 from sbccli.stan.draws import first_draw
+from sbccli.stan.failures import StanError, TimeLimitError
+from sbccli.stan.program import Program
+from sbccli.stats.convergence import RHAT_OF_SEPARATE_MODES
 from sbccli.stats.thinning import ess_margin
+from sbccli.store.outcome import Outcome
 from sbccli.values import Values
 
 # An approximation can fail for one seed and not for the next, and a whole block of simulations hangs on it.
@@ -17,6 +25,10 @@ MAX_SEEDS = 3
 def base_key(datasets: str) -> str:
     """The fingerprint under which the store keeps the base fits of these datasets, by block."""
     return f"base {datasets}"
+
+
+def is_poor_base_fit(fit: Diagnostics, block_size: int) -> bool:
+    return fit.ess_for_rule < block_size / 2 or fit.rhat > RHAT_OF_SEPARATE_MODES
 
 
 def block_of(sim: int, size: int) -> int:
@@ -70,3 +82,29 @@ class BaseFit:
         # A run may end within a block, and draws come chain by chain.
         order = rng.permutation(self.size)
         return fit.diagnostics, {name: value[order] for name, value in (draws | self.empty).items()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaseFitSource(Source):
+    base: BaseFit
+    first_block: Values
+    first_fit: Outcome
+    """The checks have made the base fit that gives the first block of truths."""
+    times_the_data: float = 0
+    """How much more data the fits have than that base fit; 0 if they are not alike."""
+
+    def seconds_of_fit(self, arm: str) -> float | None:
+        return self.times_the_data * self.first_fit.seconds if arm == self.base.arm and self.times_the_data else None
+
+    def computed(self, program: Program, names: Collection[str], parameters: Values, data: Values, seed: int) -> Values:
+        """What this program reports at a truth, with these data in place of the observed ones."""
+        try:
+            with program.session(self.base.data | data, seed, time.monotonic() + self.base.timeout) as session:
+                reported, _ = session.generate(parameters)
+        except (StanError, TimeLimitError) as error:
+            reason = str(error) or "it did not end within the timeout"
+            raise SimulationError(
+                f"{program.name} cannot be evaluated at a truth on the new data: {reason}",
+                is_transient=isinstance(error, TimeLimitError),
+            ) from None
+        return {name: reported[name] for name in names if name in reported}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Self
 
 from sbccli.checks.context import CheckContext
 from sbccli.checks.densities import MAY_DIFFER, Comparison
@@ -17,8 +17,9 @@ from sbccli.experiment.files import SourceFile
 from sbccli.experiment.spec import Arm, PythonFunction, Scenario
 from sbccli.fitters.python_fitter import PythonFitter
 from sbccli.posterior.base_fits import truth_in
+from sbccli.posterior.first_fit import first_fit
 from sbccli.posterior.groups_guard import fresh_axes, groups_premise
-from sbccli.posterior.loop import PosteriorLoop, source_of
+from sbccli.posterior.loop import source_of
 from sbccli.posterior.name_checks import check_posterior_names
 from sbccli.posterior.pooled_data_checks import (
     check_likelihood_adds_up,
@@ -29,10 +30,9 @@ from sbccli.posterior.pooled_data_checks import (
 )
 from sbccli.posterior.pooling_guard import NO_DENSITY_IN_PYTHON, PoolingGuard
 from sbccli.posterior.replicates import Replicate, ReplicateSource
-from sbccli.posterior.setup import named_variables, replicate_source
+from sbccli.posterior.setup import named_variables, refit_program, replicate_source
 from sbccli.posterior.truth_sources import TruthSource, observed_fit, truth_sources
 from sbccli.runner.datasets import Dataset
-from sbccli.runner.loop import Loop
 from sbccli.runner.seeds import stream
 from sbccli.runner.simulation import Job
 from sbccli.simulators.stan_simulator import StanSimulator
@@ -49,11 +49,9 @@ class PosteriorMode(Mode):
     truth_source: TruthSource
     replicates: Sequence[Replicate]
 
-    loop: ClassVar[type[Loop]] = PosteriorLoop
-
     @classmethod
-    def check_names(cls, context: CheckContext) -> None:
-        check_posterior_names(context)
+    def check_names(cls, context: CheckContext, scenarios: Sequence[Scenario]) -> None:
+        check_posterior_names(context, scenarios)
 
     @classmethod
     def of_arms(cls, context: CheckContext, scenario: Scenario) -> Mapping[str, Mode]:
@@ -79,6 +77,10 @@ class PosteriorMode(Mode):
             recomputed=source.recomputed,
         )
         return cls(context, scenario, trials, keys, source, truth_source, replicates)
+
+    def programs_for(self, arm: Arm) -> tuple[Program, Program]:
+        model = self.context.load_for(arm, arm.model)
+        return model, refit_program(self.context, arm, model, self.source.pool.spec)
 
     def check_stan_arm(self, arm: Arm, model: ModelEvaluator, fitted: ModelEvaluator) -> StanFindings:
         first, truth, warnings = self.replicates[0], truth_in(self.source.first_block, 1), list[str]()
@@ -108,7 +110,9 @@ class PosteriorMode(Mode):
         # Another parameterisation's effects grow with the fresh ones.
         may_grow = first.fresh.keys() | (parameters.keys() - set(source.parameters) if first.fresh else set())
         axes = fresh_axes(source, before, after, first, may_grow)
-        draws = source.first_block if parameters.keys() <= source.first_block.keys() else base(1)[1]
+        draws: Values | None = source.first_block
+        if parameters.keys() - source.first_block.keys():
+            _, draws, _ = first_fit(base, self.context.say, f"Fitting {model.name} to the observed data")
         if draws is None:
             check_pool_grows(source.pool, first)
             comparison = Comparison("skipped", f"{model.name} gave no fit to the observed data")

@@ -1,6 +1,6 @@
 """Posterior mode's other checks need a fit to the observed data, which can take hours. Names can be checked first."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from sbccli.checks.context import CheckContext
 from sbccli.checks.model import check_log_lik_exists
@@ -15,14 +15,16 @@ from sbccli.simulators.yaml_simulator import YamlSimulator
 from sbccli.values import variable_of
 
 
-def check_posterior_names(context: CheckContext) -> None:
+def check_posterior_names(context: CheckContext, scenarios: Sequence[Scenario]) -> None:
     experiment, known = context.experiment, set[str]()
-    for scenario in experiment.scenarios:
+    for scenario in scenarios:
         assert scenario.pool
         _check_simulator(scenario, scenario.pool)
         known |= _check_against_models(context, scenario)
     # Only its fit tells which names a Python fitter has.
-    if not any(arm.fit.python for scenario in experiment.scenarios for arm in scenario.arms):
+    if len(scenarios) == len(experiment.scenarios) and not any(
+        arm.fit.python for scenario in scenarios for arm in scenario.arms
+    ):
         _check_what_is_scored(experiment, known)
 
 

@@ -99,7 +99,11 @@ def check_outcomes_are_redrawn(model: Program, scenario: Scenario, replicate: Re
     """An outcome that is copied like a covariate counts twice, and the pooling guard cannot tell."""
     pool, spec = scenario.pool, scenario.simulator
     assert pool
-    copied = {*pool.stacked, *pool.renamed.values()} if not pool.replaces else model.interface.inputs.keys()
+    copied = (
+        {*pool.stacked, *pool.renamed.values()}
+        if not (pool.replaces or pool.is_derived)
+        else model.interface.inputs.keys()
+    )
     offered = replicates(model.declarations) if spec.replicate else {}
     for name in (name for name in model.interface.inputs if name in copied and name not in replicate.data):
         if name in offered or (name in model.explained and np.ndim(scenario.data.values.get(name, 0))):

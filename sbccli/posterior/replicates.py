@@ -1,6 +1,5 @@
 """Posterior mode's datasets: a truth from the posterior, its replicate, and the two datasets pooled."""
 
-import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -8,16 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from sbccli.errors import SimulationError
-from sbccli.posterior.base_fits import BaseFit, truth_in
+from sbccli.posterior.base_fits import BaseFitSource, truth_in
 from sbccli.posterior.pooling import Pool
-from sbccli.runner.datasets import Dataset, Source
+from sbccli.runner.datasets import Dataset
 from sbccli.runner.joint_log_lik import FromSimulator
 from sbccli.runner.seeds import stream
 from sbccli.simulators.base import Density, FitView, NoDensityError
-from sbccli.stan.failures import StanError, TimeLimitError
 from sbccli.stan.program import Program
-from sbccli.store.outcome import Outcome
 from sbccli.values import Array, Values, is_plain
 
 AtTruth = Callable[[Generator, Values], tuple[Values, Collection[str]]]
@@ -43,14 +39,10 @@ class Replicate(NamedTuple):
     """All that the likelihood defines."""
 
 
-@dataclass(frozen=True)
-class ReplicateSource(Source):
+@dataclass(frozen=True, kw_only=True)
+class ReplicateSource(BaseFitSource):
     at_truth: AtTruth
     pool: Pool
-    base: BaseFit
-    first_block: Values
-    first_fit: Outcome
-    """The checks have made the base fit that gives the first block of truths."""
     parameters: tuple[str, ...]
     refit: Program | None = None
     """It computes `recomputed` from the parameters, on the pooled data."""
@@ -78,20 +70,8 @@ class ReplicateSource(Source):
         for name, new in replicate.fresh.items():
             values[name] = np.concatenate([values[name], new], axis=self.fresh_axes.get(name, 0))
         if self.refit and self.recomputed:
-            values |= self._recompute(self.refit, values, pooled, int(rng.integers(2**31)))
+            values |= self.computed(self.refit, self.recomputed, values, pooled, int(rng.integers(2**31)))
         return Dataset(values | pooled | {replicate_key(name): value for name, value in replicate.data.items()})
-
-    def _recompute(self, program: Program, parameters: Values, pooled: Values, seed: int) -> Values:
-        try:
-            with program.session(self.base.data | pooled, seed, time.monotonic() + self.base.timeout) as session:
-                reported, _ = session.generate(parameters)
-        except (StanError, TimeLimitError) as error:
-            reason = str(error) or "it did not end within the timeout"
-            raise SimulationError(
-                f"{program.name} cannot be evaluated at a truth on the pooled data: {reason}",
-                is_transient=isinstance(error, TimeLimitError),
-            ) from None
-        return {name: reported[name] for name in self.recomputed if name in reported}
 
     def log_likelihood(self, view: FitView, example: Values) -> FromSimulator:
         """Of the observed data plus that of the replicate. Raises NoDensityError."""

@@ -7,7 +7,7 @@ from sbccli.checks.context import CheckContext
 from sbccli.checks.model import ModelEvaluator
 from sbccli.checks.trial_datasets import only_repeats, varies_with_rng
 from sbccli.errors import listing
-from sbccli.experiment.spec import Experiment, PoolSpec, Scenario
+from sbccli.experiment.spec import Arm, Experiment, PoolSpec, Scenario
 from sbccli.posterior.at_truth import EntriesAtTruth, with_supplied
 from sbccli.posterior.base_fits import truth_in
 from sbccli.posterior.groups_guard import check_fresh_labels, check_labels, fresh_axes
@@ -21,9 +21,8 @@ from sbccli.simulators.base import Simulator
 from sbccli.simulators.python_simulator import PythonSimulator
 from sbccli.simulators.stan_simulator import ModelReplicates, StanSimulator
 from sbccli.simulators.yaml_simulator import YamlSimulator
+from sbccli.stan.derivation.second_copy import replicate_names, second_copy
 from sbccli.stan.program import Program
-from sbccli.store.codec import encode
-from sbccli.store.outcome import Outcome
 from sbccli.values import variable_of
 
 
@@ -40,21 +39,34 @@ def replicate_source(
     experiment, arm = context.experiment, truth_source.arm
     truth_source = at_posterior_mean(truth_source) if spec.replaces else truth_source
     simulator, at_truth, model = _replicate_simulator(context, scenario, spec, truth_source)
-    first = Outcome(truth_source.diagnostics, truth_source.seconds, posterior=encode(truth_source.first_block))
-    fits = truth_source.base, truth_source.first_block, first, truth_source.parameters
     source = ReplicateSource(
-        scenario.name, experiment.seed, scenario.data, simulator, at_truth, Pool(spec, scenario.data), *fits
+        scenario.name,
+        experiment.seed,
+        scenario.data,
+        simulator,
+        base=truth_source.base,
+        first_block=truth_source.first_block,
+        first_fit=truth_source.outcome,
+        times_the_data=1 if spec.replaces else 2,
+        at_truth=at_truth,
+        pool=Pool(spec, scenario.data),
+        parameters=truth_source.parameters,
     )
     if scenario.simulator.python:
         calls = [partial(source.simulate, truth=truth_in(truth_source.first_block, sim)) for sim in (1, 2, 3)]
         if not varies_with_rng("likelihood", calls, scenario.simulator.where):
             raise only_repeats(scenario.simulator.where)
     replicates = trial_replicates(source, scenario)
+    if spec.is_derived:
+        assert truth_source.program
+        names = replicate_names(truth_source.program, replicates[0].data)
+        spec = replace(spec, renamed={new: outcome for outcome, new in names.items()})
+        source = replace(source, pool=Pool(spec, scenario.data))
     for replicate in replicates:
         check_labels(source.pool, replicate)
     axes, refit = {}, None
     if truth_source.program:
-        refit = context.load_for(arm, arm.refit_model) if arm.refit_model else truth_source.program
+        refit = refit_program(context, arm, truth_source.program, spec)
     if truth_source.program and refit and not spec.replaces:
         before, after = (
             ModelEvaluator(program, arm.data, arm.fit.timeout) for program in (truth_source.program, refit)
@@ -66,6 +78,13 @@ def replicate_source(
         replicates,
         model,
     )
+
+
+def refit_program(context: CheckContext, arm: Arm, model: Program, pool: PoolSpec) -> Program:
+    if pool.is_derived:
+        text = second_copy(model, {outcome: new for new, outcome in pool.renamed.items()})
+        return context.load_for(arm, context.derived_source(model, "pooled", text))
+    return context.load_for(arm, arm.refit_model) if arm.refit_model else model
 
 
 def _replicate_simulator(

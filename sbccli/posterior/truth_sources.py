@@ -15,9 +15,12 @@ from sbccli.fitters.base import WHOLE, Diagnostics
 from sbccli.fitters.nuts import stan_fitter
 from sbccli.fitters.python_fitter import PythonFitter, outline
 from sbccli.posterior.base_fits import MAX_SEEDS, BaseFit
+from sbccli.posterior.first_fit import first_fit
 from sbccli.runner.datasets import Dataset
 from sbccli.stan.program import Program
+from sbccli.store.codec import encode
 from sbccli.store.fingerprints import python_code, stan_code
+from sbccli.store.outcome import Outcome
 from sbccli.values import Values
 
 
@@ -35,6 +38,11 @@ class TruthSource:
     first_block: Values
     seconds: float
     trial: TrialFit | None = None
+
+    @property
+    def outcome(self) -> Outcome:
+        """Its first base fit, as the store keeps it."""
+        return Outcome(self.diagnostics, self.seconds, posterior=encode(self.first_block))
 
 
 def truth_sources(context: CheckContext, scenario: Scenario) -> dict[str, TruthSource]:
@@ -67,7 +75,7 @@ def _own(context: CheckContext, scenario: Scenario, arm: Arm) -> TruthSource:
 def _offered(context: CheckContext, scenario: Scenario, arm: Arm, name: str) -> TruthSource | None:
     if arm.fit.python:
         return _python_source(context, scenario, arm, name)
-    return _stan_source(context, scenario, arm)
+    return stan_source(context, scenario, arm)
 
 
 def observed_fit(context: CheckContext, scenario: Scenario, arm: Arm, program: Program) -> BaseFit:
@@ -95,19 +103,15 @@ def observed_fit(context: CheckContext, scenario: Scenario, arm: Arm, program: P
     )
 
 
-def _stan_source(context: CheckContext, scenario: Scenario, arm: Arm) -> TruthSource:
+def stan_source(context: CheckContext, scenario: Scenario, arm: Arm, doing: str = "") -> TruthSource:
     program = context.load_for(arm, arm.model)
     base = observed_fit(context, scenario, arm, program)
-    context.say(f"Fitting {program.name} to the observed data")
-    start = time.perf_counter()
-    diagnostics, draws = base(1)
+    diagnostics, draws, seconds = first_fit(base, context.say, doing or f"Fitting {program.name} to the observed data")
     if draws is None:
         raise arm.where.error(f"{program.name} gave no fit to the observed data: {diagnostics.message}")
     identity = stan_code(program, arm.fit)
     parameters = tuple(program.interface.parameters)
-    return TruthSource(
-        arm.name, arm, base, parameters, program, identity, diagnostics, draws, time.perf_counter() - start
-    )
+    return TruthSource(arm.name, arm, base, parameters, program, identity, diagnostics, draws, seconds)
 
 
 def _python_source(context: CheckContext, scenario: Scenario, arm: Arm, name: str) -> TruthSource | None:

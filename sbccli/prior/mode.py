@@ -25,6 +25,7 @@ from sbccli.prior.name_checks import (
 )
 from sbccli.prior.rng_checks import check_data_have_noise, check_use_of_rng, truths_and_data
 from sbccli.prior.truth_checks import check_accept, check_python_truths_move, check_truths_move, flat_prior_premise
+from sbccli.runner.datasets import Source
 from sbccli.runner.simulation import Job
 from sbccli.simulators.base import Simulator
 from sbccli.simulators.python_simulator import PythonSimulator
@@ -39,7 +40,7 @@ from sbccli.values import Value, Values, describe_shape, is_plain
 
 @dataclass(frozen=True)
 class PriorMode(Mode):
-    source: PriorSource
+    source: Source
     varying_in_prior: set[str] | None
     """Of a Python simulator whose `likelihood` draws nothing."""
 

@@ -9,13 +9,14 @@ from sbccli.checks.trial_datasets import TRIES_TO_DIFFER, only_repeats, varies_w
 from sbccli.errors import InputError, Location, SimulationError
 from sbccli.experiment.files import SourceFile
 from sbccli.prior.datasets import PriorSource
+from sbccli.runner.datasets import Source
 from sbccli.runner.seeds import stream
 from sbccli.values import Values, same_value
 
 SEEDING = ("seed", "default_rng", "RandomState", "Random", "PRNGKey", "PCG64", "random_state")
 
 
-def truths_and_data(source: PriorSource) -> Iterator[tuple[Values, Values]]:
+def truths_and_data(source: Source) -> Iterator[tuple[Values, Values]]:
     """What `prior` and `likelihood` return, without regard to `accept`."""
     failures = []
     for number in range(TRIES_TO_DIFFER):

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from sbccli.errors import printable
+from sbccli.errors import duration, printable
 from sbccli.report.progress import Progress
 
 if TYPE_CHECKING:
@@ -142,7 +142,8 @@ class Terminal(Progress):
         elif now - self.last_line >= max(SECONDS_BETWEEN_LINES, (now - self.started_at) / 20):
             self.last_line = now
             left = (now - self.started_at) * (self.total - self.done) / (self.done - self.done_at_start)
-            remaining = f"{left / 60:,.0f} min" if left > 100 else f"{left:.0f} s"
             self.say(
-                ", ".join(filter(None, [f"{self.done:,} of {self.total:,} fits", f"about {remaining} left", dropped]))
+                ", ".join(
+                    filter(None, [f"{self.done:,} of {self.total:,} fits", f"about {duration(left)} left", dropped])
+                )
             )

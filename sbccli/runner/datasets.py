@@ -30,3 +30,7 @@ class Source(ABC):
     @abstractmethod
     def log_likelihood(self, view: FitView, example: Values) -> FromSimulator:
         """Raises NoDensityError."""
+
+    def seconds_of_fit(self, arm: str) -> float | None:
+        """About how long this arm takes for one dataset, if making the datasets has shown that."""
+        return None

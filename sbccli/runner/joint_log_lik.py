@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
@@ -112,6 +112,29 @@ class FromTarget:
                 return Totals(np.append(at_truth, session.log_densities(draws)))
             except StanError as error:
                 raise SimulationError(f"{self.program.name} cannot be evaluated at its own draws: {error}") from None
+
+
+@dataclass(frozen=True)
+class FromDifference:
+    """What a program adds to another that lacks some of its observation statements."""
+
+    source: ClassVar[str] = "statements"
+    whole: Program
+    part: Program
+    data_of_part: Values
+    timeout: float
+
+    @property
+    def reads(self) -> frozenset[str]:
+        return frozenset(self.whole.interface.parameters)
+
+    def evaluate(self, simulated: Values, request: Request, draws: Values) -> Totals:
+        whole, part = (
+            FromTarget(program, self.timeout).evaluate(simulated, replace(request, data=data), draws).values
+            for program, data in ((self.whole, request.data), (self.part, self.data_of_part))
+        )
+        with np.errstate(invalid="ignore"):
+            return Totals(np.where(whole == -np.inf, whole, whole - part))
 
 
 @contextmanager

@@ -4,12 +4,15 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
+from statistics import fmean
 
 from sbccli.errors import InputError, Location
 from sbccli.fitters.base import Diagnostics, Status
+from sbccli.runner.expected_time import FITS_PER_PILOT, ExpectedTime
 from sbccli.runner.repeats import Repeats
 from sbccli.runner.simulation import Job, Purpose, Simulate, Task
 from sbccli.simulators.yaml_simulator import YamlSimulator
+from sbccli.stan.cmdstan.toolchain import Say
 from sbccli.store.codec import decode
 from sbccli.store.database import Store
 from sbccli.store.outcome import Outcome
@@ -33,6 +36,7 @@ class Loop:
     store: Store
     executor: Executor
     should_stop: Callable[[], bool]
+    say: Say
 
     def run(self, started: Callable[[int, int], None], finished: Callable[[Job, int, Outcome], None]) -> None:
         """`started` is told how many of all the fits are stored already, and `finished` of each new one."""
@@ -41,7 +45,14 @@ class Loop:
         started(sum(counts), self.n_sims * len(self.jobs))
         unfinished = [job for job, count in enumerate(counts) if count < self.n_sims]
         repeats = self._repeats([self.jobs[job] for job in unfinished])
-        self.prepare(unfinished, done)
+        expected = ExpectedTime(
+            self.jobs, {job: counts[job] for job in unfinished}, self.n_sims, self.executor, self.say
+        )
+        for job in unfinished:
+            expected.learn(job, self.store.mean_seconds(self.jobs[job].fingerprint) or self.jobs[job].expected_seconds)
+        self.prepare(unfinished)
+        for job, seconds in self.tune(unfinished, done).items():
+            expected.learn(job, FITS_PER_PILOT * seconds)
         on_other_data: list[Task] = []
 
         def keep(task: Task, outcome: Outcome) -> None:
@@ -55,6 +66,7 @@ class Loop:
                 if not stored and job.datasets_fingerprint in repeats:
                     repeats[job.datasets_fingerprint].add(task.sim, decode(outcome.dataset))
             self.store.add(job.datasets_fingerprint, job.fingerprint, task.sim, outcome)
+            expected.learn(task.job, outcome.seconds)
             finished(job, task.sim, outcome)
 
         def tasks() -> Iterator[Task]:
@@ -80,7 +92,7 @@ class Loop:
                 repeats.add(sim, decode(dataset))
         return found
 
-    def four_chain_refits(self, sims: dict[str, list[int]], say: Callable[[str], None]) -> None:
+    def four_chain_refits(self, sims: dict[str, list[int]]) -> None:
         """Refit these simulations, by fingerprint, more thoroughly. Only the diagnostics are kept; no rank changes."""
         worst = {at: sims[job.fingerprint] for at, job in enumerate(self.jobs) if job.fingerprint in sims}
         keys = {job: refits_key(self.jobs[job].fingerprint) for job in worst}
@@ -92,7 +104,7 @@ class Loop:
             if str(sim) not in known[job] or known[job][str(sim)].get("retry_on_resume")
         ]
         if tasks:
-            say(f"Refitting the {len(tasks)} worst simulations with four chains, to see whether the chains agree")
+            self.say(f"Refitting the {len(tasks)} worst simulations with four chains, to see whether the chains agree")
         for task, outcome in self.outcomes(tasks):
             known[task.job][str(task.sim)] = asdict(outcome.diagnostics)
             self.store.set_note(keys[task.job], known[task.job])
@@ -111,8 +123,11 @@ class Loop:
         """The task with all that a worker needs for it; or else what to record in its place."""
         return task
 
-    def prepare(self, jobs: list[int], done: list[set[int]]) -> None:
-        """Tune these unfinished jobs on pilot datasets."""
+    def prepare(self, jobs: list[int]) -> None:
+        """What must be done before the datasets of these jobs can be drawn."""
+
+    def tune(self, jobs: list[int], done: list[set[int]]) -> dict[int, float]:
+        """Tune these jobs on pilot datasets. Gives the mean seconds of the pilots that it has made."""
         keys = {job: _tuning_key(self.jobs[job]) for job in jobs if self.jobs[job].fitter.pilot_count}
         # Once a fit has used a tuning, the rest must too. Until then it is redone, in case its pilots timed out.
         untuned = [job for job, key in keys.items() if not done[job] or self.store.note(key) is None]
@@ -121,13 +136,14 @@ class Loop:
         ]
         outcomes = dict(self.outcomes(tasks))
         if len(outcomes) < len(tasks):
-            return
+            return {}
         for job in untuned:
             blobs = [outcomes[task].posterior for task in tasks if task.job == job]
             tuning = self.jobs[job].fitter.tune([decode(blob) for blob in blobs if blob])
             self.store.set_note(keys[job], tuning)
         for job, key in keys.items():
             self.jobs[job] = replace(self.jobs[job], tuning=self.store.note(key))
+        return {job: fmean(outcomes[task].seconds for task in tasks if task.job == job) for job in untuned}
 
     def outcomes(self, tasks: Iterable[Task], work_type: type[Simulate] = Simulate) -> Iterator[tuple[Task, Outcome]]:
         if self.should_stop():

@@ -27,8 +27,12 @@ from sbccli.workers.base import seconds_allowed
 class Purpose(StrEnum):
     FIT = "fit"
     PILOT = "pilot"
+    TIMING = "timing"
     FOUR_CHAIN_REFIT = "second opinion"
     """These values enter the seeds, and so cannot change."""
+
+
+_UNRANKED = (Purpose.PILOT, Purpose.TIMING)
 
 
 class Task(NamedTuple):
@@ -75,6 +79,8 @@ class Job:
     continuous: frozenset[str] = frozenset()
     """Truths that the fit takes for real numbers from a prior, so that no two simulations should share them."""
     tuning: Values = field(default_factory=dict)
+    expected_seconds: float | None = None
+    """Of one fit, if the checks have made one like it."""
 
     @cached_property
     def wanted(self) -> frozenset[str]:
@@ -105,7 +111,10 @@ class Simulate:
     def __call__(self, task: Task) -> Outcome:
         job = self.jobs[task.job]
         require_unchanged(job.datasets_code.fingerprinted + job.fits_code.fingerprinted)
+        start = time.perf_counter()
         outcome = self.outcome(job, task)
+        if task.purpose in _UNRANKED:
+            outcome = replace(outcome, seconds=time.perf_counter() - start)
         files_read = {key: reads for key, code in job.code.items() if (reads := code.reads(since_last_for=key))}
         return replace(outcome, files_read=files_read) if files_read else outcome
 
@@ -144,7 +153,7 @@ def dataset_for(job: Job, task: Task) -> Dataset:
     if task.stored_dataset:
         return Dataset(decode(task.stored_dataset))
     truth = decode(task.truth) if task.truth else None
-    return job.source.draw(task.sim, "pilot" if task.purpose is Purpose.PILOT else "dataset", truth)
+    return job.source.draw(task.sim, "pilot" if task.purpose in _UNRANKED else "dataset", truth)
 
 
 def encoded_posterior(job: Job, fit: Fit, dataset: Dataset, request: Request) -> tuple[Diagnostics, bytes]:

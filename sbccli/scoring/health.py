@@ -8,6 +8,7 @@ from functools import cached_property
 from sbccli.errors import listing
 from sbccli.experiment.spec import DEFAULT
 from sbccli.fitters.base import Diagnostics, Status
+from sbccli.posterior.base_fits import is_poor_base_fit
 from sbccli.scoring.batches import FitRow
 from sbccli.scoring.results import ArmResults
 
@@ -15,7 +16,6 @@ MAX_UNUSABLE = 0.1
 RHAT_LIMIT = 1.01
 PARETO_K_LIMIT = 0.7
 # Well above the noise of four healthy chains.
-RHAT_OF_SEPARATE_MODES = 1.05
 # Chains that merely mix slowly seldom differ by this much.
 RHAT_OF_DISTANT_MODES = 1.5
 MODES = (
@@ -23,10 +23,6 @@ MODES = (
     "If there are modes, as under label switching, sampling longer will not help: order or otherwise identify the "
     "parameters."
 )
-
-
-def is_poor_base_fit(fit: Diagnostics, block_size: int) -> bool:
-    return fit.ess_for_rule < block_size / 2 or fit.rhat > RHAT_OF_SEPARATE_MODES
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,6 +133,8 @@ class FitHealth:
     def _poor_base(self) -> str:
         poor, arm = self.poor_base_fits, self.results.arm
         rhat = "" if math.isnan(poor[0].rhat) else f", R-hat up to {max(fit.rhat for fit in poor):.2f}"
+        if not arm.truth_from:
+            return f"{len(poor)} fits of the prior mixed poorly, so the truths may not come from it. Reparameterise it."
         which = "" if arm.truth_from == DEFAULT else f" `{arm.truth_from}`"
         return (
             f"{len(poor)} of {len(self.results.base_fits)} fits to the observed data mixed poorly (ESS down to "

@@ -1,6 +1,6 @@
 """A first experiment for a Stan program, from its declarations.
 
-Priors and likelihood are left to the user: a simulator copied from the model would share its mistakes.
+Priors and likelihood are left to the user, since a simulator copied from the model shares its mistakes.
 """
 
 import json
@@ -14,6 +14,7 @@ import numpy as np
 from sbccli.experiment.data import Data
 from sbccli.experiment.document import TO_FILL_IN as TODO
 from sbccli.stan.declarations import Declared, explained, replicates
+from sbccli.stan.derivation.observations import Observations
 from sbccli.stan.description import Description
 from sbccli.stan.syntax.printing import show
 from sbccli.stan.syntax.tree import EMPTY, MODEL, TRANSFORMED_DATA, statements_in
@@ -25,6 +26,11 @@ _EXAMPLES = {
     "cov_matrix": "inv_wishart({size} + 1, identity_matrix({size}))",
     "int": "poisson(...)",
 }
+
+_FROM_MODEL = (
+    "# This tests the sampler. To test the model's code too, write a simulator: `sbc init` without --data starts one.",
+    "simulator: from_model",
+)
 
 
 @dataclass(frozen=True)
@@ -59,7 +65,14 @@ class Template:
         return any(call.text.endswith(("_lcdf", "_lccdf")) for statement in model for call in statement.calls)
 
     def text(self) -> str:
-        is_posterior = self.data_file and self.outcomes and replicates(self.declared).keys() == set(self.outcomes)
+        """Observed outcomes call for posterior mode."""
+        if not self.data_file or not self.data.values.keys() >= set(self.outcomes):
+            return self.with_own_simulator(is_posterior=False)
+        if not Observations(self.program).found:
+            return self.with_own_simulator(is_posterior=True)
+        return "\n".join([*self._observed(), *_FROM_MODEL, "n_sims: 200", ""])
+
+    def with_own_simulator(self, *, is_posterior: bool) -> str:
         return "\n".join([*(self._posterior() if is_posterior else self._prior()), ""])
 
     def _data(self, simulated: list[str]) -> Iterator[str]:
@@ -80,24 +93,24 @@ class Template:
             yield from ["# What stays the same in every simulation. It may also be a .json or .csv file.", "data:"]
             yield from (f"  {line}" for line in lines)
 
+    def _observed(self) -> Iterator[str]:
+        yield "# Can the fit to these data be trusted? Check this file with `sbc check`, then `sbc run` it."
+        yield from ["mode: posterior", f"model: {_quoted(self.model)}", *self._data([])]
+
     def _posterior(self) -> Iterator[str]:
-        declared, stack = self.program.of_block("data"), dict[str, list[str]]()
-        for size in dict.fromkeys(declared[name].sizes[0] for name in self.outcomes if declared[name].sizes):
-            stack[size] = [name for name, found in declared.items() if found.sizes[:1] == (size,)]
-        yield from [
-            "# Can the fit to these data be trusted? Check this file with `sbc check`, then `sbc run` it.",
-            "mode: posterior",
-        ]
-        yield f"model: {_quoted(self.model)}"
-        yield from self._data([])
-        yield from [
-            "simulator:",
-            "  replicate:",
-            *(f"    {name}: {replicate}" for name, replicate in replicates(self.declared).items()),
-        ]
-        yield "# Stacking suits independent rows. For a series, an ODE or a GP, give `model` and `as` instead."
-        yield from ["pool:", "  stack:" if stack else f"  stack: {TODO}"]
-        yield from (f"    {size if size in declared else TODO}: [{', '.join(names)}]" for size, names in stack.items())
+        declared, offered = self.program.of_block("data"), replicates(self.declared)
+        yield from [*self._observed(), "simulator:"]
+        if offered and offered.keys() == set(self.outcomes):
+            yield from ["  replicate:", *(f"    {name}: {replicate}" for name, replicate in offered.items())]
+        else:
+            yield "  # How the data arise. Entries may read the parameters and the data, transformed ones too."
+            yield "  # For a recursion, write `python: simulator.py` instead, with likelihood(rng, params, data) there."
+            yield "  likelihood:"
+            yield from (
+                f"    {line}" for name in self.outcomes for line in _entry(name, declared[name], is_outcome=True)
+            )
+            if not self.outcomes:
+                yield f"    {TODO}: {TODO}  # The data that the model explains, as in y[N]: normal(mu, sigma)"
         yield "n_sims: 200"
 
     def _prior(self) -> Iterator[str]:
@@ -107,8 +120,7 @@ class Template:
         ]
         yield f"# Is this model calibrated under its own prior? Replace each {TODO}, then `sbc check` and `sbc run` it."
         if observed := [name for name in outcomes if name in self.data.values]:
-            yield f"# This ignores the observed {', '.join(observed)}: not every outcome has a replicate such as y_rep."
-            yield "# To check the fit to them instead, add `mode: posterior` and `pool: {stack: {N: [each column]}}`."
+            yield f"# This ignores the observed {', '.join(observed)}. To check the fit to them, add `mode: posterior`."
         yield f"model: {_quoted(self.model)}"
         yield from self._data([*outcomes, *covariates])
         yield "# Write what the model is meant to say, without copying it: a mistake in either will then show."

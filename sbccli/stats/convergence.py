@@ -9,6 +9,7 @@ from scipy import special
 from sbccli.values import Array
 
 MIN_DRAWS = 8
+RHAT_OF_SEPARATE_MODES = 1.05
 # Bounds the working memory of the Fourier transforms.
 NUMBERS_PER_BLOCK = 200_000
 

@@ -188,6 +188,9 @@ class Store:
         query = "SELECT COUNT(*) FROM fits WHERE fingerprint = ? AND sim <= ?"
         return self.connection.execute(query, (fits, last)).fetchone()[0]
 
+    def mean_seconds(self, fits: str) -> float | None:
+        return self.connection.execute("SELECT AVG(seconds) FROM fits WHERE fingerprint = ?", (fits,)).fetchone()[0]
+
     def dataset(self, datasets: str, sim: int) -> bytes | None:
         query = "SELECT content FROM datasets WHERE fingerprint = ? AND sim = ?"
         row = self.connection.execute(query, (datasets, sim)).fetchone()

@@ -12,6 +12,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from sbccli.experiment.data import Data
 from sbccli.experiment.files import SourceFile
 from sbccli.experiment.spec import Arm, Experiment, FitSpec, PythonFunction, Scenario, SimulatorSpec
@@ -19,6 +21,7 @@ from sbccli.expressions.syntax import Call, Index, Name, Node, Number, Slice
 from sbccli.stan.program import Program
 from sbccli.store.codec import encode
 from sbccli.store.record import Basis
+from sbccli.values import Values
 
 # Raise one of these when a change to sbc changes what the same experiment and seed give, so that results never mix.
 DATASET_REVISION = 1
@@ -154,6 +157,21 @@ def replicate_keys(
     return Keys(current, key(simulator.former, base_fits=base_fits, programs=former_programs))
 
 
+def derived_keys(
+    simulator: Keys, arm: Arm, base_fits: list[object], programs: Sequence[Program], settings: list[object]
+) -> Keys:
+    """For `simulator: from_model`. `arm` supplies the truths, and `base_fits` identifies its code and settings."""
+    truths = [FIT_REVISION["stan"], arm.name, base_fits, data_content(arm.data) if arm.own_data else None]
+    return Keys(fingerprint(simulator.current, truths, list(map(_stan_program, programs)), settings), None)
+
+
+def first_fit_key(code: list[object], data: Values, settings: list[object]) -> str:
+    """For the cache of base fits. `code` identifies a Stan program and how it is fitted."""
+    return fingerprint(
+        FIT_REVISION["stan"], np.__version__, code, sorted(data.items(), key=lambda item: item[0]), settings
+    )
+
+
 def python_code(function: PythonFunction, modules: Sequence[SourceFile]) -> list[str]:
     return [function.name, function.file.digest, *(file.digest for file in modules)]
 
@@ -186,7 +204,9 @@ def basis_of(experiment: Experiment, folder: Path) -> Basis:
     simulators = {}
     for scenario in experiment.scenarios:
         spec = scenario.simulator
-        code = [file.digest for file in (spec.python, spec.stan and spec.stan.file) if file]
+        code = [
+            file.digest for file in (spec.python, spec.stan and spec.stan.file, spec.model and spec.model.file) if file
+        ]
         if spec.entries or code:
             simulators[scenario.name] = fingerprint(entries_content(spec), code, accept, experiment.seed)
     return {

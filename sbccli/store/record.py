@@ -39,7 +39,7 @@ class ArmRecord:
     quantities: list[str]
     """The cells scored in the first simulation; where sizes are random, later ones may have others."""
     log_lik_source: str
-    """`simulator`, `model`, `target` or `none`."""
+    """`simulator`, `model`, `target`, `statements` or `none`."""
     log_lik_note: str
     density_check: str
     """`agrees`, `close`, `differs` or `skipped`."""
@@ -75,6 +75,9 @@ class ArmRecord:
     """The experiment's name for the arm, whose fitter may return this one among several."""
     engine: str = ""
     """That of its fits, if Stan makes them. An earlier release, which had only CmdStan, left it empty."""
+    observed_lines: list[str] = field(default_factory=list)
+    left_out_lines: list[str] = field(default_factory=list)
+    """For a simulator from the model: what it observes again, and what reads an outcome and is not observed again."""
 
     @property
     def received(self) -> list[str]:

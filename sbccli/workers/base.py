@@ -38,6 +38,10 @@ class Lost:
 
 
 class Executor(Protocol):
+    @property
+    def size(self) -> int:
+        """How many tasks it can run at once."""
+
     def run[Task, Result](
         self, work: Callable[[Task], Result], tasks: Iterable[Task], seconds_for: Callable[[Task], float]
     ) -> Generator[tuple[Task, Result | Lost] | None]:

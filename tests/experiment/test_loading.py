@@ -156,7 +156,7 @@ def test_csv_as_people_save_it(load, project, content):
         ("d.json", b'{"x": [1, null]}', "d.json: x: .*empty value"),
         ("d.json", b'{"x": [[1, 2], [3]]}', "differ in length"),
         ("d.json", b'{"x": 1,\n "x": 2}', "twice"),
-        ("d.json", b'{"x": 1,\n}', "d.json:2: this is not JSON"),
+        ("d.json", b'{"x": 1,\n}', "d.json:1: this is not JSON"),
         ("d.json", b"[1]", "one JSON object"),
     ],
 )

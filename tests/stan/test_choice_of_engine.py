@@ -42,7 +42,7 @@ def no_toolchain(monkeypatch):
 
 @pytest.fixture
 def without_the_rule_for_return(monkeypatch, with_confirmation):
-    monkeypatch.delitem(limits.RULES, r"\breturn ;")
+    monkeypatch.setattr(limits, "_in_the_code", lambda program: "")
 
 
 def test_a_pass_needs_no_toolchain_and_no_cache(project, no_toolchain):

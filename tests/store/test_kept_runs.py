@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import sqlite3
+import subprocess
 from contextlib import closing
 from dataclasses import replace
 
@@ -169,6 +170,8 @@ def released(project, monkeypatch):
     )
     monkeypatch.setattr("numpy.__version__", "2.4.6")
     monkeypatch.setattr("scipy.__version__", "1.17.1")
+    # A forked worker would have the versions that its server has imported.
+    monkeypatch.setattr("sbccli.workers.local.subprocess", subprocess)
     project.environment["PYTHONPATH"] = str(project.folder / "site-packages")
     return project
 

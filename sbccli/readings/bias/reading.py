@@ -26,7 +26,7 @@ class BiasAnalysis(Reading):
     name = "bias"
     tables = ("bias",)
     plots = ("bias", "bias_errors")
-    needs = Needs(correct_model=False)
+    needs = Needs(correct_model=False, truths_for_a_model=("truth", "posterior_mean"))
 
     def read(self, store: Store, run: StoredRun) -> Output:
         return _output(assess(store, run.record))

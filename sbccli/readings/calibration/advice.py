@@ -10,8 +10,9 @@ from sbccli.readings.calibration.assessment import Assessment, Verdict
 from sbccli.readings.calibration.posterior_notes import SUSPECT_POOLING, notes_on_truths
 from sbccli.report.labels import ArmKey
 from sbccli.runner.loop import refits_key
-from sbccli.scoring.health import RHAT_OF_SEPARATE_MODES, FitHealth
+from sbccli.scoring.health import FitHealth
 from sbccli.scoring.splits import halves
+from sbccli.stats.convergence import RHAT_OF_SEPARATE_MODES
 from sbccli.store.database import Store
 from sbccli.store.record import ArmRecord
 

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sbccli.posterior.base_fits import block_of
+from sbccli.posterior.base_fits import block_of, is_poor_base_fit
 from sbccli.readings.calibration.rank_tests import Row, final_alpha
 from sbccli.runner.seeds import stream
 from sbccli.scoring.batches import BatchReader
-from sbccli.scoring.health import FitHealth, is_poor_base_fit
+from sbccli.scoring.health import FitHealth
 from sbccli.scoring.scorer import TieBreaks
 from sbccli.stats import missing
 from sbccli.stats.pit import pit_from_position, position

@@ -29,6 +29,11 @@ def density_fact(arm: ArmRecord) -> str:
     return f"{'compared only in part' if arm.likelihoods_agree else 'not compared'}: {arm.density_note}"
 
 
+def derivation_facts(arm: ArmRecord) -> dict[str, str]:
+    """Empty texts unless the simulator is derived from the model."""
+    return {"Observed again": "; ".join(arm.observed_lines), "Left out": "; ".join(arm.left_out_lines)}
+
+
 def premise_fact(name: str, arm: ArmRecord) -> str:
     """Nothing if it does not apply. A run of an earlier release has only the state."""
     state, note = arm.premises.get(name, ""), arm.premise_notes.get(name)
@@ -84,7 +89,13 @@ def fits_facts(assessment: Assessment) -> list[tuple[str, str]]:
     needs_confirming = assessment.record.command == MAIN and assessment.verdict in (Verdict.FAIL, Verdict.INCONCLUSIVE)
     facts += engine_facts(assessment.record, needs_confirming=needs_confirming)
     facts += _labelled(assessment, "Truths", truths_fact)
+    for name in derivation_facts(assessment.health[0].results.arm):
+        facts += _labelled(assessment, name, partial(_derivation_fact, name))
     return facts + _labelled(assessment, "Accepted", _accepted) if assessment.record.accept else facts
+
+
+def _derivation_fact(name: str, health: FitHealth) -> str:
+    return derivation_facts(health.results.arm)[name]
 
 
 def _accepted(health: FitHealth) -> str:

@@ -42,6 +42,16 @@ def supported_arms(assessment: Assessment) -> Iterator[str]:
         yield assessment.labels.before((scenario.name, ""), text)
 
 
+def scope_of_derived(assessment: Assessment) -> Iterator[str]:
+    """What a simulator from the model can and cannot show."""
+    if any(arm.observed_lines for _, arm in assessment.record.arms()):
+        where = "near these data" if assessment.record.mode == POSTERIOR else "over its prior"
+        yield (
+            f"This tests the sampler on this model {where}. It cannot find a mistake in the model's code, which the "
+            "derived simulator shares; for that, write a simulator of your own."
+        )
+
+
 def truths_fact(health: FitHealth) -> str:
     arm, fits = health.results.arm, health.results.base_fits
     if not fits:
@@ -52,5 +62,7 @@ def truths_fact(health: FitHealth) -> str:
     if unconverged := sum(fit.converged is False for fit in fits):
         found.append(f"{unconverged} not converged")
     whose = "" if arm.truth_from == DEFAULT else f" of `{arm.truth_from}`"
-    text = f"from {counted(len(fits), 'fit')}{whose} to the observed data"
+    text = f"from {counted(len(fits), 'fit')}" + (
+        f"{whose} to the observed data" if arm.truth_from else " of the prior"
+    )
     return f"{text} ({', '.join(found)})" if found else text

@@ -13,7 +13,7 @@ from sbccli.readings.calibration.assessment import Assessment, Verdict, assess
 from sbccli.readings.calibration.facts import calibration_facts
 from sbccli.readings.calibration.figures import calibration_figures
 from sbccli.readings.calibration.junit import clear_junit, write_junit
-from sbccli.readings.calibration.posterior_notes import supported_arms
+from sbccli.readings.calibration.posterior_notes import scope_of_derived, supported_arms
 from sbccli.readings.calibration.power import Power
 from sbccli.readings.calibration.rank_tests import Row
 from sbccli.readings.calibration.summary_json import calibration_json
@@ -60,7 +60,7 @@ class Calibration(Reading):
             assessment = replace(assessment, record=run.record)
         if assessment.verdict is Verdict.FAIL and not self.fail_fast and not progress.is_interrupted:
             with progress.fitting():
-                loop.four_chain_refits(assessment.simulations_to_refit, progress.say)
+                loop.four_chain_refits(assessment.simulations_to_refit)
         if self.junit:
             write_junit(self.junit, assessment)
         output = _output(assessment, loop.store, run.number)
@@ -74,7 +74,7 @@ def _output(assessment: Assessment, store: Store, number: int) -> Output:
         advice += [*supported_arms(assessment), *by_text(assessment, assessment.obstacles_of)]
     if verdict is Verdict.PASS and assessment.power:
         advice.append(_power(assessment, assessment.power))
-    advice += notes(assessment, store)
+    advice += [*notes(assessment, store), *scope_of_derived(assessment)]
     if verdict is Verdict.FAIL and assessment.failures:
         advice.append("`sbc inspect` on this report lists the worst simulations, and replays one.")
     if (count := len(store.runs())) > 1:

@@ -71,6 +71,8 @@ def _arm(health: FitHealth) -> dict[str, Any]:
         "density_check": {"result": arm.density_check, "note": arm.density_note, "fails": arm.mismatch_fails},
         "nan": health.results.with_nan(),
         "premises": arm.premises,
+        "observed_again": arm.observed_lines,
+        "left_out": arm.left_out_lines,
         "truth_from": arm.truth_from or None,
         "base_fits": {"count": len(health.results.base_fits), "mixed_poorly": len(health.poor_base_fits)},
     }

@@ -1,5 +1,6 @@
 """The checks of `sbc ensemble`."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from sbccli.checks.trial_datasets import TrialDatasets
 from sbccli.experiment.selection import Selection, require_matches
 from sbccli.experiment.spec import Experiment, Scenario
 from sbccli.experiment.user_code import load_module
+from sbccli.from_model.prior_mode import checked_prior_source
 from sbccli.prior.datasets import PriorSource
 from sbccli.prior.mode import prior_simulator
 from sbccli.readings.ensemble.prior_draws import PriorDrawSource
@@ -39,6 +41,8 @@ def prior_draw_sources(context: CheckContext) -> tuple[PriorDrawSource, ...]:
 def _prior_draw_source(context: CheckContext, scenario: Scenario) -> PriorDrawSource:
     experiment, spec = context.experiment, scenario.simulator
     context.read_data_as_declared(scenario)
+    if spec.model:
+        return _from_model(context, scenario)
     simulator = prior_simulator(context, scenario, "prior")
     datasets = PriorSource(scenario.name, experiment.seed, scenario.data, simulator, None, draws_data=False)
     params = TrialDatasets(datasets).first(1)[0].values
@@ -49,12 +53,7 @@ def _prior_draw_source(context: CheckContext, scenario: Scenario) -> PriorDrawSo
     if needs_data and (not spec.python or hasattr(load_module(spec.python), "likelihood")):
         datasets = replace(datasets, draws_data=True)
     simulated = TrialDatasets(datasets).first(1)[0].values
-    known = [*scenario.data.values, *simulated]
-    for name, expression in experiment.derived.items():
-        if name in known:
-            raise expression.where.error(f"the simulator or the data already has a `{name}`", "choose another name")
-        require_defined(expression, scenario.data, known)
-        known.append(name)
+    _check_derived(experiment, scenario, simulated)
     if experiment.accept:
         require_defined(experiment.accept, scenario.data, simulated)
     covariates = {entry.name for entry in spec.covariates}
@@ -70,6 +69,29 @@ def _prior_draw_source(context: CheckContext, scenario: Scenario) -> PriorDrawSo
     size = sum(np.size(value) for value in simulated.values() if is_plain(value))
     at_once = 10 if spec.stan else max(1, min(MAX_AT_ONCE, NUMBERS_AT_ONCE // max(size, count)))
     return replace(source, at_once=at_once, modules=context.modules(scenario))
+
+
+def _from_model(context: CheckContext, scenario: Scenario) -> PriorDrawSource:
+    experiment = context.experiment
+    if experiment.accept:
+        raise experiment.accept.where.error("this cannot be combined with `simulator: from_model`", "remove it")
+    datasets, *_ = checked_prior_source(context, scenario, experiment.n_sims)
+    simulated = TrialDatasets(datasets).first(1)[0].values
+    _check_derived(experiment, scenario, simulated)
+    named = {variable_of(pattern) for pattern in experiment.selection.quantities or ()}
+    shown = tuple(name for name in simulated if name in named or name in datasets.model.interface.parameters)
+    source = PriorDrawSource(datasets, shown, experiment.derived, experiment.selection, at_once=100)
+    _check_selection(experiment, source)
+    return source
+
+
+def _check_derived(experiment: Experiment, scenario: Scenario, simulated: Collection[str]) -> None:
+    known = [*scenario.data.values, *simulated]
+    for name, expression in experiment.derived.items():
+        if name in known:
+            raise expression.where.error(f"the simulator or the data already has a `{name}`", "choose another name")
+        require_defined(expression, scenario.data, known)
+        known.append(name)
 
 
 def _check_selection(experiment: Experiment, source: PriorDrawSource) -> int:

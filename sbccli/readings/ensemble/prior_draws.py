@@ -12,7 +12,7 @@ from sbccli.experiment.files import SourceFile
 from sbccli.experiment.selection import Selection
 from sbccli.experiment.spec import FitSpec
 from sbccli.expressions.expression import Expression, batch_of_one
-from sbccli.prior.datasets import PriorSource
+from sbccli.runner.datasets import Source
 from sbccli.values import Array, Values, cell_columns, cell_names, is_plain
 from sbccli.workers.base import Executor, Lost, seconds_allowed
 
@@ -36,7 +36,7 @@ class _Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class PriorDrawSource:
-    datasets: PriorSource
+    datasets: Source
     shown: tuple[str, ...]
     derived: dict[str, Expression]
     selection: Selection

@@ -54,7 +54,7 @@ def replay(
         for path in (path for path in target.iterdir() if _OURS.fullmatch(path.name)):
             path.unlink()
         at = [job.fingerprint for job in plan.jobs].index(arm.fingerprint)
-        job, task = plan.loop(store, executor, lambda: False).again(at, sim)
+        job, task = plan.loop(store, executor, lambda: False, progress.say).again(at, sim)
         work = Replay(job, target.absolute())
         ((_, replayed),) = filter(None, executor.run(work, [task], lambda _: seconds_allowed(job.timeout)))
         if isinstance(replayed, Lost):

@@ -78,6 +78,10 @@ class Cluster:
         self.is_done.set()
         self._try(self.client.close)
 
+    @property
+    def size(self) -> int:
+        return self.threads
+
     def _watch(self) -> None:
         while True:
             with suppress(Exception):

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 from cmdstanpy.cmdstan_args import CmdStanArgs, SamplerArgs
 
+from sbccli.stan import iterations
 from sbccli.stan.description import Description
 from sbccli.stan.inputs import as_json
+from sbccli.stan.iterations import iteration_log
 from sbccli.stan.program import Start
 from sbccli.stan.replay_log import DATA, EXECUTABLE, ReplayLog
 from sbccli.values import Value, Values
@@ -41,8 +43,9 @@ class Commands:
         """`method` is one of cmdstanpy's objects of arguments."""
         inits = self.write("init.json", start) if isinstance(start, dict) else start
         data = str(self.folder / DATA)
+        refresh = iterations.REFRESH if iteration_log() and isinstance(method, SamplerArgs) else REFRESH
         arguments = CmdStanArgs(
-            "model", self.executable, [chain], method, data, self.seed, inits, sig_figs=17, refresh=REFRESH
+            "model", self.executable, [chain], method, data, self.seed, inits, sig_figs=17, refresh=refresh
         )
         words = arguments.compose_command(0, OUTPUT, diagnostic_file=DIAGNOSTICS if with_diagnostics else None)
         return [word.replace(f"={self.folder}/", "=") for word in words]

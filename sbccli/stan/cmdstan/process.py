@@ -12,6 +12,7 @@ from typing import IO, NamedTuple
 
 from sbccli.errors import KilledError, ToolchainError
 from sbccli.stan.failures import TimeLimitError
+from sbccli.stan.iterations import iteration_log
 
 KEPT_AT_EACH_END = 32_768
 
@@ -61,16 +62,20 @@ def run_process(
 
 
 def _read_to_end(pipe: int, deadline: float | None) -> bytes:
-    kept = bytearray()
+    kept, log = bytearray(), iteration_log()
     with selectors.PollSelector() as selector:
         selector.register(pipe, selectors.EVENT_READ)
         while True:
             remaining = 60.0 if deadline is None else deadline - time.monotonic()
             if remaining <= 0:
                 raise TimeLimitError
-            if selector.select(min(remaining, 60.0)):
+            if log:
+                log.show_if_due()
+            if selector.select(min(remaining, 1.0)):
                 chunk = os.read(pipe, 65_536)
                 if not chunk:
                     return bytes(kept)
+                if log:
+                    log.append(chunk)
                 kept += chunk
                 del kept[KEPT_AT_EACH_END:-KEPT_AT_EACH_END]

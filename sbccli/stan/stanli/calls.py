@@ -6,8 +6,9 @@ import threading
 import time
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from numpy.ctypeslib import as_ctypes
 
 from sbccli.stan.draws import Draws
 from sbccli.stan.failures import LONGEST_MESSAGE, StanError, TimeLimitError, UnsupportedError
+from sbccli.stan.iterations import REFRESH
 from sbccli.values import Array
 from sbccli.workers.base import LONGEST_TIMER
 
@@ -97,7 +99,7 @@ def _sampler(instance: Instance) -> Any:
     return model
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
 def _evaluator(instance: Instance) -> Any:
     """stanli's BridgeStan interface alone evaluates a given point, and says why it cannot."""
     import stanli
@@ -130,13 +132,18 @@ def _stopping_after(seconds: float) -> Iterator[None]:
         raise TimeLimitError from None
 
 
-def sample(instance: Instance, arguments: Mapping[str, Any], seconds: float) -> list[tuple[Draws, float, Array | None]]:
+def sample(
+    instance: Instance, arguments: Mapping[str, Any], seconds: float, log: Path | None = None
+) -> list[tuple[Draws, float, Array | None]]:
     """Each chain, with its step size and inverse metric. `arguments` are those of stanli's `Model.sample`."""
     import stanli
 
     start, model = time.monotonic(), _sampler(instance)
-    with _translating_errors(), _stopping_after(seconds - (time.monotonic() - start)):
-        fit = model.sample(parallel_chains=1, refresh=0, **arguments)
+    with ExitStack() as stack:
+        if log:
+            stack.enter_context(redirect_stdout(stack.enter_context(log.open("a"))))
+        with _translating_errors(), _stopping_after(seconds - (time.monotonic() - start)):
+            fit = model.sample(parallel_chains=1, refresh=REFRESH if log else 0, **arguments)
     header = _as_header([*stanli.SAMPLER_COLUMNS, *fit.names])
     return [
         (Draws(header, np.hstack([statistics, draws])), float(step_size), inv_metric)

@@ -15,6 +15,7 @@ from sbccli.stan.description import Description
 from sbccli.stan.draws import Draws, first_draw, variables_in
 from sbccli.stan.failures import NeedsCmdStanError, StanError, UnsupportedError
 from sbccli.stan.inputs import as_declared, as_json
+from sbccli.stan.iterations import iteration_log
 from sbccli.stan.program import Chain, Evaluation, Program, Session, Start
 from sbccli.stan.stanli import calls
 from sbccli.stan.stanli.calls import Instance
@@ -95,7 +96,8 @@ class StanliSession(Session):
 
         def run(derived: Derived, changes: Mapping[str, Any]) -> list[tuple[Draws, float, Array | None]]:
             instance = self._instance(derived.for_sampling)
-            return self._call(calls.sample, instance, {**arguments, **changes}, self._seconds_left)
+            log = iteration_log()
+            return self._call(calls.sample, instance, {**arguments, **changes}, self._seconds_left, log and log.path)
 
         try:
             return run(self.engine.derived, {})
@@ -204,7 +206,8 @@ class StanliSession(Session):
     def _data_json(self) -> str:
         text = _json_of(self._data, list(self._data))
         sizes = tuple(value.shape or (value.dtype.kind == "i" and int(value)) for value in self._data.values())
-        if sizes not in self.engine.checked_sizes:
+        # A derived program has the statements of its model, which is checked itself.
+        if sizes not in self.engine.checked_sizes and not self.program.source.is_derived:
             if self._call(calls.rejects_with, Instance(self.engine.derived.with_size_checks, text), MARK):
                 raise NeedsCmdStanError(f"stanli would let through {MARK}", self.program.digest)
             self.engine.checked_sizes.add(sizes)

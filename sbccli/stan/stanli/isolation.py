@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from sbccli.stan.failures import StanError, TimeLimitError, UnsupportedError
+from sbccli.stan.iterations import iteration_log
 from sbccli.workers.base import Executor, Lost, ending_worker_after
 from sbccli.workers.local import LocalExecutor
 
@@ -39,7 +40,11 @@ def call[Result](function: Callable[..., Result], *arguments: Any, deadline: flo
         with ending_worker_after(seconds + GRACE_SECONDS + GRACE_SHARE * seconds):
             return function(*arguments)
     task = partial(_result_or_error, function, *arguments)
-    ((_, result),) = filter(None, workers.run(operator.call, [task], lambda _: seconds))
+    for answer in workers.run(operator.call, [task], lambda _: seconds):
+        if answer:
+            _, result = answer
+        elif log := iteration_log():
+            log.show_if_due()
     if isinstance(result, Lost):
         raise TimeLimitError if result.timed_out else UnsupportedError(f"stanli crashed on it: {result.reason}")
     if isinstance(result, Exception):

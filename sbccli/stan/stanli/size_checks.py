@@ -28,7 +28,8 @@ def with_size_checks(tree: Tree) -> Tree:
             return None
         checks = [_reject_if(condition) for condition in _mismatches_in_densities(statement, own)]
         if statement.type:
-            dimensions[statement.text] = statement.type.axes
+            # `dims` gives a row vector one row, and then its length.
+            dimensions[statement.text] = statement.type.axes + (statement.type.name == "row_vector")
         if statement.type and statement.expressions:
             checks.append(replace(statement, expressions=()))
             statement = Statement("assignment", "=", (named(statement.text), *statement.expressions))

@@ -1,9 +1,9 @@
 """Which variables can change which others. It goes by names alone, and so errs towards dependence."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
-from sbccli.stan.syntax.tree import Expr, Statement, Statements
+from sbccli.stan.syntax.tree import Expr, Statement, Statements, edited
 
 TARGET = "target"
 """Stands for the log density, as if it were a variable."""
@@ -15,6 +15,11 @@ def adds_to_target(statement: Statement) -> bool:
     is_jacobian = statement.kind == "assignment" and statement.assigned == ["jacobian"]
     calls_one = any(call.text.endswith(("_lp", "_jacobian")) for call in statement.calls)
     return statement.kind in ("target", "tilde") or is_jacobian or calls_one
+
+
+def _bears_on_target(statement: Statement) -> bool:
+    """A call may reject the parameters."""
+    return adds_to_target(statement) or (statement.kind == "call" and statement.expressions[0].text != "print")
 
 
 def inputs_of(expressions: Iterable[Expr]) -> set[str]:
@@ -41,8 +46,7 @@ class Dataflow:
             self.conditions[statement] = conditions
             for name in statement.assigned:
                 self.sources[name] |= inputs | conditions
-            stops = statement.kind == "call" and statement.expressions[0].text != "print"
-            if adds_to_target(statement) or stops:
+            if _bears_on_target(statement):
                 self.sources[TARGET] |= inputs | conditions
             if statement.kind in ("for", "while"):
                 inputs |= _conditions_of_jumps(statement.body, set())
@@ -74,3 +78,19 @@ def _conditions_of_jumps(body: Statements, conditions: set[str]) -> set[str]:
         elif statement.kind in ("if", "block"):
             found |= _conditions_of_jumps(statement.body, conditions | inputs_of(statement.expressions))
     return found
+
+
+def only_for(body: Statements, needed: Collection[str]) -> tuple[Statement, ...]:
+    """Without what serves none of these variables, which must include all that they depend on."""
+
+    def serves(statement: Statement) -> bool:
+        is_for_target = TARGET in needed and _bears_on_target(statement)
+        return is_for_target or (statement.kind != "for" and any(name in needed for name in statement.assigned))
+
+    def kept(statement: Statement) -> Statements | None:
+        if statement.kind in ("break", "continue", "block"):
+            return None
+        jumps = statement.kind == "if" and any(inner.kind in ("break", "continue") for inner in statement.walk())
+        return None if jumps or any(map(serves, statement.walk())) else []
+
+    return edited(body, kept)

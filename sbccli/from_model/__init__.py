@@ -1,0 +1,1 @@
+"""`simulator: from_model`: deriving and checking a simulator, in both modes."""

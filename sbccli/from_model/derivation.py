@@ -1,0 +1,180 @@
+"""From a model's observation statements to a running simulator, and the guard that holds it to the model."""
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sbccli.checks.context import CheckContext
+from sbccli.checks.densities import Comparison
+from sbccli.checks.density_difference import RELATIVE_TOLERANCE, negligible
+from sbccli.checks.model import ModelEvaluator
+from sbccli.errors import InputError, SimulationError
+from sbccli.experiment.data import Data
+from sbccli.experiment.spec import Scenario
+from sbccli.from_model.refusals import nothing_to_observe, refusal
+from sbccli.posterior.base_fits import truth_in
+from sbccli.runner.datasets import Dataset
+from sbccli.runner.seeds import stream
+from sbccli.simulators.model_simulator import ModelSimulator, Recorder
+from sbccli.simulators.statement_records import IrregularMixtureError, RecordLayout, Replicates, Runs
+from sbccli.stan.derivation.arguments_program import ArgumentsProgram
+from sbccli.stan.derivation.observations import Observations
+from sbccli.stan.derivation.own_draws import NEARLY_ALL
+from sbccli.stan.failures import StanError
+from sbccli.stan.syntax.printing import show
+from sbccli.stan.syntax.tree import Statement
+from sbccli.values import Array, Values
+
+POINTS = 10
+
+
+@dataclass(frozen=True)
+class Derivation:
+    observations: Observations
+    data: Data
+    is_posterior: bool
+
+    def refusal(self, number: int, reason: str) -> InputError:
+        statement = self.observations.found[number].statement
+        return refusal(self.observations, statement, reason, self.data, is_posterior=self.is_posterior)
+
+    def recording(self, context: CheckContext, scenario: Scenario, truth: Values) -> tuple[Recorder, RecordLayout]:
+        """Runs the arguments program at one truth, to see what it records."""
+        model, derived = self.observations.model, ArgumentsProgram(self.observations, with_cells=not self.is_posterior)
+        program = context.load(context.derived_source(model, "arguments", derived.text), scenario.engine)
+        names, observed = derived.names, self.data.values
+        settings = {names.length: 0, names.lowest: [0] * len(self.observations.found), names.least_share: 0.0}
+        cells = {
+            new: np.arange(observed[name].size).reshape(observed[name].shape) for name, new in derived.cells.items()
+        }
+        recorder = Recorder(program, names, observed, scenario.timeout).with_data(settings | cells)
+        try:
+            ((needed,),) = recorder.without_draws.read([truth], 0, names.needed)
+            recorder = recorder.with_data({names.length: int(needed)})
+            (numbers,) = recorder.without_draws.read([truth], 0)
+            layout = RecordLayout(derived.kinds, numbers)
+        except SimulationError as error:
+            raise self.refusal(0, f"working out its arguments fails: {error}") from None
+        except IrregularMixtureError as error:
+            raise self.refusal(
+                error.observation, "it does not gather one density of one value for each component"
+            ) from None
+        if not layout.runs:
+            raise nothing_to_observe(self.observations, self.data, is_posterior=self.is_posterior)
+        return self._with_lowest_values(recorder, layout, numbers, truth), layout
+
+    def _with_lowest_values(self, recorder: Recorder, layout: RecordLayout, numbers: Array, truth: Values) -> Recorder:
+        """Where a user's own density starts shows only by trying: with the right start, it adds up to 1."""
+        inverted = [runs for runs in layout.runs if "total" in runs.records[0][1]]
+        if not inverted:
+            return recorder
+        observed = layout.gathered(lambda runs: runs.read(numbers, "outcome"))
+        choices = {runs.observation: _lowest_values(runs, observed[runs.observation].min()) for runs in inverted}
+        problems = []
+        for choice in itertools.product(*choices.values()):
+            lowest = np.zeros(len(self.observations.found), int)
+            lowest[list(choices)] = choice
+            candidate = recorder.with_data({recorder.names.lowest: lowest})
+            try:
+                _check_totals(candidate, inverted, truth)
+            except SimulationError as error:
+                problems.append(str(error))
+            else:
+                return candidate
+        raise self.refusal(inverted[0].observation, f"it does not seem to be a whole distribution: {problems[0]}")
+
+    def check_adds_up(self, simulator: ModelSimulator, whole: ModelEvaluator, part: ModelEvaluator) -> None:
+        """The guard: the program that fits a replicate must add to `part` just the density that it was drawn from."""
+        layout, recorder = simulator.layout, simulator.recorder.without_draws
+        count = min(POINTS, len(next(iter(simulator.truths.values()))))
+        points = [truth_in(simulator.truths, row + 1) for row in range(count)]
+        # The statement that is the hardest to derive is the likeliest to be at fault.
+        suspect = max(layout.lengths, key=lambda number: len(self.observations.found[number].densities))
+        try:
+            records = recorder.read(points, 0)
+            replicates = _trial_replicate(simulator, points, records[0])
+            data = simulator.as_data(replicates)
+            ours = np.array([layout.log_density(numbers, replicates) for numbers in records])
+            with_replicate, without = (_log_densities(*case, points) for case in ((whole, data), (part, {})))
+        except (SimulationError, StanError) as error:
+            raise self.refusal(suspect, f"a trial of the derived programs fails: {error}") from None
+        terms = np.array([with_replicate, -without, -ours])
+        usable = np.isfinite(terms[:2]).all(axis=0)
+        spread = np.ptp(terms[:, usable].sum(axis=0)) if usable.sum() >= min(2, count) else np.nan
+        tolerance = negligible(whole.program.interface) + RELATIVE_TOLERANCE * np.abs(terms[:2, usable]).max(initial=0)
+        if not spread <= tolerance:
+            raise self.refusal(
+                suspect,
+                f"what {whole.program.name} adds for a replicate is not the density that it is drawn from (their "
+                f"difference varies by {spread:.3g}), as when the weights of a mixture do not add up to 1",
+            )
+
+    @property
+    def comparison(self) -> Comparison:
+        """Of the simulator's density with the model's."""
+        for density in (density for observation in self.observations.found for density in observation.densities):
+            if density.own and density.drawn_by and density.drawn_by.name.endswith("_rng"):
+                note = f"`{density.drawn_by.name}` draws the data, and is taken to agree with `{density.own.name}`"
+                return Comparison("skipped", note)
+        note = f"the same, since the simulator is derived from {self.observations.model.name}"
+        return Comparison("agrees", note, likelihoods_agree=True)
+
+    def lines(self, layout: RecordLayout) -> tuple[list[str], list[str]]:
+        """Those that are observed again; and those that read an outcome and are not, with the reason."""
+
+        def line(statement: Statement) -> str:
+            where = self.observations.where(statement)
+            return f"line {where.line}" if where.file == self.observations.model.source.file.shown else f"{where}"
+
+        observed: Counter[tuple[str, str]] = Counter()
+        for number, length in sorted(layout.lengths.items()):
+            observation = self.observations.found[number]
+            families = dict.fromkeys(density.call.distribution for density in observation.densities)
+            name = f"{'a mixture of ' if observation.totals else ''}{' and '.join(families)}"
+            observed[line(observation.statement), f"`{show(observation.outcome.expression)}` from {name}"] += length
+        return (
+            [f"{where}: {what} ({count:,} in all)" for (where, what), count in observed.items()],
+            list(dict.fromkeys(f"{line(statement)}: {reason}" for statement, reason in self.observations.left_out)),
+        )
+
+
+def _lowest_values(runs: Runs, observed: float) -> list[int]:
+    """Categories start at 1, and counts at 0. A real number is positive, or else has no lowest value."""
+    if runs.density.is_discrete:
+        return list(dict.fromkeys([int(min(1, observed)), min(0, int(observed))]))
+    return [0, -1] if observed > 0 else [-1]
+
+
+def _check_totals(recorder: Recorder, inverted: Sequence[Runs], truth: Values) -> None:
+    """Raises SimulationError."""
+    (numbers,) = recorder.with_data({recorder.names.least_share: NEARLY_ALL}).read([truth], 0)
+    for runs in inverted:
+        totals = runs.read(numbers, "total")
+        if runs.density.is_discrete and totals.max() > 1 + 1e-6:
+            raise SimulationError(f"its probabilities add up to {totals.max():.4g} or more")
+        if not runs.density.is_discrete and not np.median(np.abs(totals - 1)) < 1e-4:
+            raise SimulationError("its `_lpdf` is not the slope of its `_lcdf`")
+
+
+def _trial_replicate(simulator: ModelSimulator, points: Sequence[Values], numbers: Array) -> Replicates:
+    """A user's own density is known only at the observed values, so those stand in for its replicate."""
+    layout, failures = simulator.layout, []
+    observed = layout.gathered(lambda runs: runs.read(numbers, "outcome"))
+    own = {runs.observation for runs in layout.runs if runs.density.own}
+    for number, point in enumerate(points):
+        try:
+            drawn = simulator.replicates(stream(0, "guard", number), point)
+        except SimulationError as error:
+            failures.append(error)
+        else:
+            return drawn | {observation: observed[observation].astype(drawn[observation].dtype) for observation in own}
+    raise failures[0]
+
+
+def _log_densities(evaluator: ModelEvaluator, data: Values, points: Sequence[Values]) -> Array:
+    with evaluator.session(Dataset(data)) as session:
+        names = evaluator.program.interface.parameters
+        return session.log_densities({name: np.array([point[name] for point in points]) for name in names})
