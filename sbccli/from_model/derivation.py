@@ -142,9 +142,11 @@ class Derivation:
 
 
 def _lowest_values(runs: Runs, observed: float) -> list[int]:
-    """Categories start at 1, and counts at 0. A real number is positive, or else has no lowest value."""
+    """The likeliest first. Categories start at 1 and counts at 0; a real number is positive, or has no lowest."""
     if runs.density.is_discrete:
-        return list(dict.fromkeys([int(min(1, observed)), min(0, int(observed))]))
+        if observed < 1:
+            return [int(observed)]
+        return [1, 0] if observed == 1 else [0, 1]
     return [0, -1] if observed > 0 else [-1]
 
 

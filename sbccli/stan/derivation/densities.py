@@ -93,7 +93,9 @@ def density_of(
     if own := definition_of(tree, call.text, len(call.parts)):
         return _own_density(tree, statement, call, own, is_truncated=bool(bounds))
     family = _GLMS.get(name, name)
-    if family not in FAMILIES or {f"{name}_lpdf", f"{name}_lpmf"} & tree.own_functions:
+    if {f"{name}_lpdf", f"{name}_lpmf"} & tree.own_functions:
+        raise NotObservableError(f"sbc cannot draw from a density that has several definitions, as `{name}` has")
+    if family not in FAMILIES:
         raise NotObservableError(f"sbc cannot draw from `{name}`")
     if bounds and FAMILIES[family].scipy is None:
         raise NotObservableError(f"sbc cannot draw from a truncated `{name}`")

@@ -18,6 +18,7 @@ class DrawNames(NamedTuple):
     drawn: str
     total: str
     share: str
+    candidate: str
     low: str
     high: str
     step: str
@@ -45,7 +46,7 @@ def by_bisection(density: StanDensity, names: DrawNames, lowest: str) -> str:
 
     `total` is the slope of the distribution function at the draw, over the density there.
     """
-    drawn, total, share, low, high, step = names
+    drawn, total, share, _, low, high, step = names
 
     def cdf(value: str) -> str:
         return (
@@ -75,4 +76,5 @@ def by_bisection(density: StanDensity, names: DrawNames, lowest: str) -> str:
           {drawn} = ({low} + {high}) / 2;
         }}
         {step} = 1e-4 * fmin({share}, 1 - {share}) / exp({show(density.of(named(drawn)))});
-        {total} = ({cdf(f"{drawn} + {step}")} - {cdf(f"{drawn} - {step}")}) / (2e-4 * fmin({share}, 1 - {share}));""")
+        {total} = ({cdf(f"{drawn} + {step}")} - {cdf(f"{drawn} - {step}")}) / (2e-4 * fmin({share}, 1 - {share}));
+        if (!(abs({total} - 1) < 0.05)) reject("its `_lpdf` is not the slope of its `_lcdf` at ", {drawn});""")

@@ -46,6 +46,8 @@ class PooledProgram:
         self.twins = {one.holder: named(names.new(f"{one.holder}_again")) for one in self.chosen.values() if one.holder}
         self.value, self.position, self.index = map(names.new, ("replicate", "position", "element"))
         self.early_total = names.new("replicate_log_lik")
+        loops = (one for one in statements_in(observations.body) if one.kind in ("for", "while"))
+        self.repeated = {statement for loop in loops for statement in loop.walk()}
         self.early = set(statements_in(tree.block(TRANSFORMED)))
 
         inputs = []
@@ -56,16 +58,17 @@ class PooledProgram:
             DATA: [*tree.block(DATA), *inputs],
             MODEL: [*self._counters(is_early=False), *self._with_replicate(tree.block(MODEL))],
         }
-        if counters := self._counters(is_early=True):
+        if any(one.statement in self.early for one in self.chosen.values()):
             # That block can have no integers of its own, so its statements go into an inner one.
             outer, inner = _declarations_apart(self._with_replicate(tree.block(TRANSFORMED)))
             total = verbatim(f"real {self.early_total} = 0;")
-            blocks[TRANSFORMED] = [*outer, total, block_of_statements([*counters, *inner])]
+            blocks[TRANSFORMED] = [*outer, total, block_of_statements([*self._counters(is_early=True), *inner])]
             blocks[MODEL].append(verbatim(f"target += {self.early_total};"))
         self.text = show_program(tree.with_blocks(blocks), HEADING.format(observations.model.name))
 
     def _counters(self, *, is_early: bool) -> list[Statement]:
-        numbers = [number for number, one in self.chosen.items() if (one.statement in self.early) == is_early]
+        counted = {number: one.statement for number, one in self.chosen.items() if one.statement in self.repeated}
+        numbers = [number for number, statement in counted.items() if (statement in self.early) == is_early]
         return [verbatim(f"int {self.replicates[number].used} = 0;") for number in numbers]
 
     def _with_replicate(self, body: Statements) -> Statements:
@@ -103,23 +106,28 @@ class PooledProgram:
             again = Statement("target", "", (total,))
             if statement in self.early:
                 again = Statement("assignment", "+=", (named(self.early_total), total))
-        advance = verbatim(f"{self.replicates[number].used} += {observation.outcome.count};")
-        return [*_scoped([] if observation.holder else setup, renamed([again], self.twins)), advance]
+        added = _scoped([] if observation.holder else setup, renamed([again], self.twins))
+        if statement in self.repeated:
+            added.append(verbatim(f"{self.replicates[number].used} += {observation.outcome.count};"))
+        return added
 
     def _next_value(self, number: int) -> tuple[list[Statement], Expr]:
         """In the shape of the observed one; and the statements that must come first."""
         (values, _, used), observation = self.replicates[number], self.chosen[number]
-        outcome = observation.outcome
+        outcome, is_repeated = observation.outcome, observation.statement in self.repeated
         if not outcome.type.axes:
-            return [], named(f"{values}[{used} + 1]")
+            return [], named(f"{values}[{used} + 1]" if is_repeated else f"{values}[1]")
         if outcome.type.axes == 1 and not observation.densities[0].own:
-            return [], named(f"{values}[({used} + 1):({used} + {outcome.count})]")
+            return [], named(f"{values}[({used} + 1):({used} + {outcome.count})]" if is_repeated else values)
         indices = [f"{self.index}_{axis + 1}" for axis in range(outcome.type.axes)]
         fill = verbatim(f"{self.position} += 1;\n{self.value}[{', '.join(indices)}] = {values}[{self.position}];")
         for size, index in zip(outcome.shape[::-1], indices[::-1], strict=True):
             ends = Expr("literal", "1"), size
             fill = Statement("for", index, ends, (block_of_statements([fill]),))
-        start = [declaration(outcome.sized_type, self.value), verbatim(f"int {self.position} = {used};")]
+        start = [
+            declaration(outcome.sized_type, self.value),
+            verbatim(f"int {self.position} = {used if is_repeated else 0};"),
+        ]
         return [*start, fill], named(self.value)
 
 

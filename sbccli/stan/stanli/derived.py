@@ -8,7 +8,17 @@ from sbccli.stan.declarations import declarations, in_block
 from sbccli.stan.stanli.size_checks import with_size_checks
 from sbccli.stan.syntax.dataflow import Dataflow
 from sbccli.stan.syntax.printing import show_program
-from sbccli.stan.syntax.tree import DATA, GENERATED, PARAMETERS, TRANSFORMED_DATA, Expr, Statement, Statements, Type
+from sbccli.stan.syntax.tree import (
+    DATA,
+    GENERATED,
+    PARAMETERS,
+    TRANSFORMED_DATA,
+    Expr,
+    Statement,
+    Statements,
+    Tree,
+    Type,
+)
 
 _SIZES = "declared_sizes_of_the_data"
 
@@ -33,9 +43,18 @@ class Derived:
     @cached_property
     def unconstrained(self) -> str:
         """With parameters that are free of constraints, so that its density has no Jacobian."""
+        return show_program(self._unconstrained)
+
+    @cached_property
+    def for_density(self) -> str:
+        """The same without generated quantities, which can take long to build."""
+        return show_program(self._unconstrained.with_blocks({GENERATED: ()}))
+
+    @property
+    def _unconstrained(self) -> Tree:
         tree = self.code.tree
         free = [replace(one, type=one.type.unconstrained) for one in tree.block(PARAMETERS) if one.type]
-        return show_program(tree.with_blocks({PARAMETERS: free}))
+        return tree.with_blocks({PARAMETERS: free})
 
     @cached_property
     def parameters(self) -> tuple[str, list[str]]:

@@ -136,17 +136,21 @@ class StanliSession(Session):
                 raise
             raise StanError(f"Initialization failed: {error}") from None
         rows = np.tile(self._row(given), (count, 1))
-        draws, problem = self._located(lambda derived: self._outputs(derived.unconstrained, rows))
+        draws, problem = self._located(lambda derived: self._outputs(self._generating(derived), rows))
         if not problem:
             return draws, ""
 
         def generate(derived: Derived) -> None:
-            raise StanError(self._outputs(derived.unconstrained, rows)[1])
+            raise StanError(self._outputs(self._generating(derived), rows)[1])
 
         # The error has blanked the whole row.
         known, _ = self._outputs(self.engine.derived.for_sampling, rows)
         located = with_line(StanError(problem), self.program, generate)
         return _with_columns(known, draws, self.program.interface.generated), str(located)
+
+    def _generating(self, derived: Derived) -> str:
+        # stanli's interpreter first tries a program at points of its own, which only constraints keep valid.
+        return derived.whole if self.program.source.is_derived else derived.unconstrained
 
     def _outputs(self, code: str, rows: Array) -> tuple[Draws, str]:
         return self._call(calls.outputs, self._instance(code), rows, self._seed_of(_STREAM_OF_GENERATED))
@@ -162,9 +166,7 @@ class StanliSession(Session):
     def _log_densities(self, rows: Array) -> Array:
         # Only to hold them to their constraints.
         self._unconstrained(rows)
-        return self._located(
-            lambda derived: self._call(calls.log_densities, self._instance(derived.unconstrained), rows)
-        )
+        return self._located(lambda derived: self._call(calls.log_densities, self._instance(derived.for_density), rows))
 
     def log_density_and_gradient(self, parameters: Mapping[str, Value]) -> Array:
         positions, instance = self._unconstrained(self._row(parameters)[None]), self.engine.derived.for_sampling

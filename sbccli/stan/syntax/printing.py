@@ -96,7 +96,7 @@ def _indented(body: Statements) -> Iterator[str]:
 def show_program(tree: Tree, heading: str = "") -> str:
     lines = [f"// {line}" for line in heading.splitlines()]
     if tree.functions_text:
-        lines += ["functions {", *_by_braces(tree.functions_text.splitlines()), "}"]
+        lines += ["functions {", *_by_braces(tree.functions_text.replace("}\nelse ", "} else ").splitlines()), "}"]
     for name in BLOCKS:
         if tree.block(name):
             lines += [f"{name} {{", *_indented(tree.block(name)), "}"]
@@ -104,9 +104,8 @@ def show_program(tree: Tree, heading: str = "") -> str:
 
 
 def _by_braces(lines: Sequence[str]) -> Iterator[str]:
-    """Each line has at most one brace, at its end."""
     depth = 1
     for line in lines:
-        depth -= line.endswith("}")
+        depth -= line.startswith("}") or line.endswith("}")
         yield INDENT * depth + line
         depth += line.endswith("{")
