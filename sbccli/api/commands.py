@@ -66,13 +66,14 @@ def check(
     **changes: Unpack[Changes],
 ) -> CheckResult:
     """Find all that can be found wrong before the first fit, for `command` or else for the likeliest one."""
-    from sbccli.api.checking import check_for, given_experiment
-    from sbccli.stan.stanli.isolation import isolated
-
     require_keywords("check", changes, Changes.__annotations__)
     listener = as_progress(progress)
-    with isolated():
-        return check_for(command, given_experiment(_path_or_dict(experiment), **changes), listener)
+    with executors(1, None, listener.say) as (_, local):
+        from sbccli.api.checking import check_for, given_experiment
+        from sbccli.stan.stanli.isolation import isolated
+
+        with isolated(local):
+            return check_for(command, given_experiment(_path_or_dict(experiment), **changes), listener)
 
 
 def load(folder: PathLike, *, run: int | None = None) -> StoredResult:
