@@ -54,18 +54,18 @@ def coverage(model: Path, data: Path) -> dict[str, object]:
 
 def verdict(model: Path, data: Path) -> str:
     with TemporaryDirectory() as folder:
-        seconds = measure(run_command(model, folder, 200, "--data", data), codes=(0, 1, 3)).seconds
+        measure(run_command(model, folder, 200, "--data", data), codes=(0, 1, 3))
         summary = json.loads(Path(folder, "summary.json").read_text())
         smallest = pd.read_csv(Path(folder, "summary.csv")).p_adjusted.min()
     (arm,), tested = summary["arms"], sum(summary["quantities"].values()) - summary["quantities"]["constant"]
-    cells = [tested, arm["verdict"], f"{smallest:.2g}", arm["divergent"], arm["high_rhat"], f"{seconds:.0f}"]
+    cells = [tested, arm["verdict"], f"{smallest:.2g}", arm["divergent"], arm["high_rhat"]]
     return " | ".join(map(str, cells))
 
 
 def main(index: Path, names: list[str]) -> None:
     pairs = [(index.parent / model, index.parent / data) for model, data in pd.read_csv(index).to_numpy()]
     if names:
-        print("| Program | Quantities | Verdict | Smallest adjusted p | Divergent fits | With high R-hat | Seconds |")
+        print("| Program | Quantities | Verdict | Smallest adjusted p | Divergent fits | With high R-hat |")
         for model, data in (pair for name in names for pair in pairs if pair[0].stem == name):
             print(f"| `{model.stem}` | {verdict(model, data)} |", flush=True)
         return

@@ -49,3 +49,11 @@ def quick_workers():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(local, "subprocess", SimpleNamespace(Popen=forked_workers.ForkedWorker, DEVNULL=None))
         yield
+
+
+@pytest.fixture(autouse=True)
+def own_base_fits(monkeypatch, tmp_path_factory):
+    """No test may find the base fits of another, or of an earlier version of the code."""
+    folder = tmp_path_factory.mktemp("base_fits")
+    monkeypatch.setattr("sbccli.posterior.first_fit.folder_of_base_fits", lambda: folder)
+    return folder

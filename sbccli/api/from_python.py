@@ -12,13 +12,13 @@ import numpy as np
 
 from sbccli.api.arguments import UNNAMED, Names, as_names
 from sbccli.api.callables import IN_TWO_HALVES, script_for
+from sbccli.api.templates import experiment_for
 from sbccli.errors import InputError, Location, require_known
 from sbccli.experiment.document import write_yaml
 from sbccli.experiment.files import SourceFile, read_file
 from sbccli.experiment.load import load_experiment
 from sbccli.experiment.needs import Needs
 from sbccli.experiment.overrides import data_sources
-from sbccli.experiment.schema import FROM_MODEL
 from sbccli.experiment.spec import Experiment
 from sbccli.expressions.syntax import NAME
 from sbccli.simulators.python_simulator import SIGNATURES
@@ -59,12 +59,9 @@ class GivenExperiment:
 
     def written_for(self, needs: Needs) -> Path | SourceFile:
         """A Stan program stands for the experiment that derives its simulator."""
-        if not (isinstance(self.written, Path) and self._is_model):
-            return self.written
-        model = read_file(self.written, Location("model")).path
-        data = {"data": str(self.data_of_model.path)} if self.data_of_model else {}
-        content = dict([needs.truths_for_a_model]) | {"model": str(model), **data, "simulator": FROM_MODEL}
-        return SourceFile(model, write_yaml(content).encode())
+        if isinstance(self.written, Path) and self._is_model:
+            return experiment_for(self.written, self.data_of_model, needs)
+        return self.written
 
     def change(self, settings: Mapping[str, Any] | Names) -> None:
         """By dotted key, or as `KEY=VALUE` texts."""

@@ -5,9 +5,11 @@ from pathlib import Path
 
 from sbccli.errors import InputError, Location
 from sbccli.experiment.data import Data
-from sbccli.experiment.document import TO_FILL_IN
+from sbccli.experiment.document import TO_FILL_IN, write_yaml
 from sbccli.experiment.examples import example_files
 from sbccli.experiment.files import SourceFile, read_file
+from sbccli.experiment.needs import Needs
+from sbccli.experiment.schema import FROM_MODEL
 from sbccli.experiment.spec import StanSource
 from sbccli.readings.registry import MAIN, READINGS, reading_named
 from sbccli.stan.description import Description, describe
@@ -22,6 +24,16 @@ def write_template(model: Path, data: Path | None, path: Path) -> bool:
         text = _template(model, file, _seen_from(path.parent, data) if data else None, path.parent).text()
     _write_new({path: text.encode()})
     return f": {TO_FILL_IN}" in text
+
+
+def experiment_for(model: Path, data: SourceFile | None, needs: Needs) -> SourceFile:
+    """What a Stan program and its data stand for."""
+    path = read_file(model, Location("model")).path
+    content: dict[str, object] = dict([needs.truths_for_a_model, ("model", str(path))])
+    if data:
+        counts = _template(model, data, None, Path()).counts
+        content["data"] = [str(data.path), counts] if counts else str(data.path)
+    return SourceFile(path, write_yaml(content | {"simulator": FROM_MODEL}).encode())
 
 
 def copy_example(name: str, folder: Path) -> tuple[str, Path]:

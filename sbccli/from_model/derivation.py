@@ -155,10 +155,11 @@ def _check_totals(recorder: Recorder, inverted: Sequence[Runs], truth: Values) -
     (numbers,) = recorder.with_data({recorder.names.least_share: NEARLY_ALL}).read([truth], 0)
     for runs in inverted:
         totals = runs.read(numbers, "total")
-        if runs.density.is_discrete and totals.max() > 1 + 1e-6:
-            raise SimulationError(f"its probabilities add up to {totals.max():.4g} or more")
-        if not runs.density.is_discrete and not np.median(np.abs(totals - 1)) < 1e-4:
-            raise SimulationError("its `_lpdf` is not the slope of its `_lcdf`")
+        errors = np.nan_to_num(np.abs(totals - 1), nan=np.inf)
+        if runs.density.is_discrete and errors.max() > 1e-6:
+            raise SimulationError(f"its probabilities add up to {totals.flat[errors.argmax()]:.4g}, not 1")
+        if np.median(errors) > 1e-4 or np.isnan(runs.read(numbers, "drawn")).any():
+            raise SimulationError("its `_lpdf` is not the slope of its `_lcdf`, or that does not go from 0 to 1")
 
 
 def _trial_replicate(simulator: ModelSimulator, points: Sequence[Values], numbers: Array) -> Replicates:

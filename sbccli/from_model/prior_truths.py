@@ -11,6 +11,7 @@ from sbccli.posterior.base_fits import is_poor_base_fit
 from sbccli.posterior.truth_sources import TruthSource, stan_source
 from sbccli.stan.derivation.observations import Observations
 from sbccli.stan.derivation.prior_program import prior_program
+from sbccli.stan.syntax.tree import PARAMETERS
 from sbccli.values import is_plain
 
 PRIOR = "the prior"
@@ -24,8 +25,9 @@ def prior_truths(context: CheckContext, scenario: Scenario, observations: Observ
     length = max(STAN_ITERATIONS, math.ceil(size * ITERATIONS_PER_TRUTH / STAN_CHAINS))
     options = {"adapt_delta": 0.95, "iter_sampling": length}
     fit = FitSpec("nuts", "exact", size, scenario.timeout, options=options, engine=scenario.engine)
-    arm = Arm(PRIOR, scenario.simulator.where, source, fit, scenario.data, {}, None, False, {})
-    truths = stan_source(context, scenario, arm, f"Sampling the prior of {observations.model.name}")
+    where = observations.where(observations.tree.block(PARAMETERS)[0])
+    arm = Arm(PRIOR, where, source, fit, scenario.data, {}, None, False, {})
+    truths = stan_source(context, scenario, arm, is_prior=True)
     found = truths.diagnostics
     divergent = (found.divergences or 0) / (STAN_CHAINS * length)
     if is_poor_base_fit(found, size) or divergent > MAX_DIVERGENT_SHARE:

@@ -103,10 +103,15 @@ def observed_fit(context: CheckContext, scenario: Scenario, arm: Arm, program: P
     )
 
 
-def stan_source(context: CheckContext, scenario: Scenario, arm: Arm, doing: str = "") -> TruthSource:
+def stan_source(context: CheckContext, scenario: Scenario, arm: Arm, *, is_prior: bool = False) -> TruthSource:
     program = context.load_for(arm, arm.model)
     base = observed_fit(context, scenario, arm, program)
-    diagnostics, draws, seconds = first_fit(base, context.say, doing or f"Fitting {program.name} to the observed data")
+    doing = f"Sampling the prior in {program.name}" if is_prior else f"Fitting {program.name} to the observed data"
+    diagnostics, draws, seconds = first_fit(base, context.say, doing)
+    if draws is None and is_prior:
+        raise arm.where.error(
+            f"NUTS cannot sample the prior: {diagnostics.message}", "give each parameter a proper one"
+        )
     if draws is None:
         raise arm.where.error(f"{program.name} gave no fit to the observed data: {diagnostics.message}")
     identity = stan_code(program, arm.fit)

@@ -166,12 +166,12 @@ class RecordLayout:
     def draw(self, numbers: Array, rng: Generator) -> Replicates:
         """Raises DomainError."""
         drawn = self.gathered(lambda runs: runs.draw(numbers, rng))
+        if not all(np.isfinite(values).all() for values in drawn.values()):
+            raise DomainError("a simulated value is infinite, or could not be found")
         for observation in {runs.observation for runs in self.runs if runs.density.is_discrete}:
             if not (np.abs(drawn[observation]) <= LARGEST_INTEGER).all():
                 raise DomainError("a simulated count is larger than Stan's integers")
             drawn[observation] = drawn[observation].astype(np.int64)
-        if not all(np.isfinite(values).all() for values in drawn.values()):
-            raise DomainError("a simulated value is not finite")
         return drawn
 
     @np.errstate(all="ignore")

@@ -75,17 +75,25 @@ class Template:
     def with_own_simulator(self, *, is_posterior: bool) -> str:
         return "\n".join([*(self._posterior() if is_posterior else self._prior()), ""])
 
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        """The sizes that the data lack, as a table does, but show by their lengths."""
+        declared, values = self.program.of_block("data"), self.data.values
+        sized = {
+            found.sizes[0]: values[name] for name, found in reversed(declared.items()) if found.sizes and name in values
+        }
+        return {
+            size: len(value)
+            for size, value in sized.items()
+            if size in declared and size not in values and np.ndim(value)
+        }
+
     def _data(self, simulated: list[str]) -> Iterator[str]:
-        declared, lines = self.program.of_block("data"), []
-        for name, found in declared.items():
-            if name not in simulated and name not in self.data.values:
-                counted = [
-                    self.data.values[other]
-                    for other in declared
-                    if other in self.data.values and declared[other].sizes[:1] == (name,)
-                ]
-                value = len(counted[0]) if counted and np.ndim(counted[0]) else TODO
-                lines.append(f"{name}: {value}  # {_as_declared(found)}")
+        lines = [
+            f"{name}: {self.counts.get(name, TODO)}  # {_as_declared(found)}"
+            for name, found in self.program.of_block("data").items()
+            if name not in simulated and name not in self.data.values
+        ]
         if self.data_file:
             yield from ["data:", f"  - {_quoted(self.data_file)}"]
             yield from (f"  {'-' if at == 0 else ' '} {line}" for at, line in enumerate(lines))

@@ -64,7 +64,7 @@ class ArgumentsProgram:
         self.observations, tree, names = observations, observations.tree, observations.names.copy()
         wanted = "records", "n_records", "n_records_needed", "lowest_value", "least_share"
         self.names = RecordingNames(*map(names.new, wanted))
-        self.at, self.row = names.new("n_written"), names.new("row_number")
+        self.at, self.row = names.new("n_written"), names.numbered("row_number")
         self.draw_names = DrawNames(*map(names.new, DrawNames._fields))
         roots = dict.fromkeys(one.outcome.expression.root.text for one in observations.found) if with_cells else {}
         self.cells = {name: names.new(f"{name}_cells") for name in roots}
@@ -164,7 +164,7 @@ class ArgumentsProgram:
     def _elements(self, value: Typed, depth: int) -> Statements:
         whole, declared = value.expression, value.type
         if declared.axes > 1 and declared.array_sizes:
-            row, inner = f"{self.row}_{depth}", replace(declared, array_sizes=declared.array_sizes[1:])
+            row, inner = self.row(depth), replace(declared, array_sizes=declared.array_sizes[1:])
             body = self._elements(Typed(Expr("index", "", (whole.grouped, named(row))), inner), depth + 1)
             return [Statement("for", row, (Expr("literal", "1"), value.shape[0]), (block_of_statements(body),))]
         by_rows = Expr("postfix", "'", (whole.grouped,)) if declared.axes == 2 else whole

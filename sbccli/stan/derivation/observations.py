@@ -16,7 +16,7 @@ from sbccli.stan.derivation.densities import (
     truncation_in,
 )
 from sbccli.stan.derivation.inlining import inlined
-from sbccli.stan.derivation.names import Names, declared_in
+from sbccli.stan.derivation.names import Names, declared_in, with_distinct_locals
 from sbccli.stan.derivation.sums import accumulators, added_value, summands
 from sbccli.stan.description import Description
 from sbccli.stan.syntax.dataflow import TARGET, Dataflow, adds_to_target, inputs_of
@@ -60,7 +60,7 @@ class LeftOut(NamedTuple):
 class Observations:
     def __init__(self, model: Description) -> None:
         self.model, self.names = model, Names(model.code)
-        self.tree = inlined(model.code.tree, self.names)
+        self.tree = with_distinct_locals(inlined(model.code.tree, self.names), self.names)
         self.body = [*self.tree.block(TRANSFORMED), *self.tree.block(MODEL)]
         self.flow = Dataflow([*self.tree.block(TRANSFORMED_DATA), *self.body])
         self.varying = self.flow.downstream(declared_in(self.tree.block(PARAMETERS)))
@@ -125,8 +125,9 @@ class Observations:
         truncation = truncation_in(statement.expressions[-1], term)
         if truncation and term.distribution in FAMILIES:
             density = self._density(statement, term, truncation[1])
-            # With nothing but scalars, the normaliser is that of one value, however many there are.
-            if density.is_one_draw or any(argument.type.axes for argument in density.arguments):
+            # Several values need a normaliser each, and a difference of two products is not a product of differences.
+            is_vectorised = any(argument.type.axes for argument in density.arguments)
+            if density.is_one_draw or (is_vectorised and truncation[0].text != "log_diff_exp"):
                 return Observation(statement, term, (density,), normaliser=truncation[0])
         return Observation(statement, term, (self._density(statement, term),))
 
@@ -141,9 +142,9 @@ class Observations:
             pieces = [(statement, total) for total in totals.parts]
         else:
             writers = [one for one in statements_in(self.body) if set(one.assigned) & set(totals.names)]
-            pieces = [(one, value) for one in writers if (value := added_value(one)) and self._of_data_in(one, value)]
+            pieces = [(one, value) for one in writers if (value := added_value(one)) and self._of_data_in(value)]
             holder = pieces[0][0].assigned[0] if pieces else ""
-        calls = [self._of_data_in(*piece) for piece in pieces]
+        calls = [self._of_data_in(total) for _, total in pieces]
         if not any(calls):
             return None
         if any(len(found) != 1 for found in calls) or len({found[0].parts[0] for found in calls}) > 1:
@@ -151,17 +152,16 @@ class Observations:
         if holder:
             self._check_holder(holder, statement, [writer for writer, _ in pieces])
         densities = tuple(self._density(writer, call) for (writer, _), (call,) in zip(pieces, calls, strict=True))
-        if not all(
-            one.is_one_draw and not one.shift and one.is_discrete == densities[0].is_discrete for one in densities
-        ):
+        if not all(one.is_one_draw and one.is_discrete == densities[0].is_discrete for one in densities):
             raise NotObservableError("its components are not Stan's own densities of a single observation")
         if self.varying & self.flow.conditions[statement]:
             raise NotObservableError("whether it runs depends on a parameter")
         return Observation(statement, term, densities, totals=totals, holder=holder)
 
-    def _of_data_in(self, statement: Statement, total: Expr) -> list[Expr]:
+    def _of_data_in(self, total: Expr) -> list[Expr]:
+        """A component need not have parameters, as one for outliers may not."""
         terms = (term for sign, term in total.terms() if sign > 0 and term.is_density)
-        return [term for term in terms if term.parts[0].names and self._is_of_data(term, statement)]
+        return [term for term in terms if term.parts[0].names and not self._varies(term.parts[0])]
 
     def _check_holder(self, holder: str, closing: Statement, writers: Sequence[Statement]) -> None:
         others = (one for one in statements_in(self.body) if one is not closing and holder not in one.assigned)
@@ -187,8 +187,8 @@ class Observations:
                 self.left_out.append(LeftOut(statement, _INDIRECT))
             elif of_data:
                 self.left_out.append(LeftOut(statement, "it is the probability of a range, as for a censored value"))
-            elif adds_to_target(statement) and not own and outcomes & statement.reads:
-                self.left_out.append(LeftOut(statement, _NO_DENSITY))
+            elif adds_to_target(statement) and not own and (read := outcomes & statement.reads):
+                self.left_out.append(LeftOut(statement, f"it reads the outcome `{min(read)}` without observing it"))
         self.left_out.sort(key=lambda one: one.statement.start)
 
     @property

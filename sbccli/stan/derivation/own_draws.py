@@ -1,6 +1,7 @@
 """Stan code that draws from a user's own density by inversion, and says how far that density can be trusted.
 
-It sets `drawn`, and `total` to a number that is 1 for a proper density.
+It sets `drawn`, to NaN if it fails, and `total` to a number that is 1 for a proper density. It never rejects, since
+stanli would then take the whole program for one that it cannot run.
 """
 
 import textwrap
@@ -18,7 +19,7 @@ class DrawNames(NamedTuple):
     drawn: str
     total: str
     share: str
-    candidate: str
+    first: str
     low: str
     high: str
     step: str
@@ -27,18 +28,20 @@ class DrawNames(NamedTuple):
 def by_summation(density: StanDensity, names: DrawNames, lowest: str, least_share: str) -> str:
     """It never asks for a value past the last possible one, at which the user's function might fail.
 
-    `total` is the sum so far, which ends at 1 if `least_share` is nearly 1.
+    `total` is the sum so far, which must end at 1 if `least_share` is nearly 1. It then includes the observed value.
     """
-    drawn, total, share, value, *_ = names
+    drawn, total, share, value, _, _, term = names
     return textwrap.dedent(f"""\
         real {share} = fmax(uniform_rng(0, {NEARLY_ALL}), {least_share});
         int {value} = {lowest} - 1;
-        while ({total} < {share} && {value} < {lowest} + {MAX_TERMS}) {{
+        real {term} = 1;
+        while (({total} < {share} && ({term} > 0 || {total} < 1e-3) && {value} < {lowest} + {MAX_TERMS})
+               || ({least_share} > 0 && {value} < {show(density.outcome.expression.grouped)})) {{
           {value} += 1;
-          {total} += exp({show(density.of(named(value)))});
+          {term} = exp({show(density.of(named(value)))});
+          {total} += {term};
         }}
-        if (!({total} >= {share})) reject("its probabilities add up to only ", {total});
-        {drawn} = {value};""")
+        {drawn} = {total} >= {share} ? {value} : not_a_number();""")
 
 
 def by_bisection(density: StanDensity, names: DrawNames, lowest: str) -> str:
@@ -46,7 +49,7 @@ def by_bisection(density: StanDensity, names: DrawNames, lowest: str) -> str:
 
     `total` is the slope of the distribution function at the draw, over the density there.
     """
-    drawn, total, share, _, low, high, step = names
+    drawn, total, share, first, low, high, step = names
 
     def cdf(value: str) -> str:
         return (
@@ -58,7 +61,7 @@ def by_bisection(density: StanDensity, names: DrawNames, lowest: str) -> str:
         real {low} = {show(density.outcome.expression)};
         real {high} = {low};
         real {step} = {low} == 0 ? 1 : 0.1 * abs({low});
-        if ({lowest} == 0 && {cdf(f"1e-30 * {low}")} > 1e-9) reject("it has values of zero or less");
+        real {first} = {lowest} == 0 ? {cdf(f"1e-30 * {low}")} : 0;
         while ({cdf(low)} > {share} && {step} < 1e100) {{
           {low} = {lowest} < 0 ? {low} - {step} : {low} / 2;
           {step} *= 2;
@@ -68,7 +71,6 @@ def by_bisection(density: StanDensity, names: DrawNames, lowest: str) -> str:
           {high} += {step};
           {step} *= 2;
         }}
-        if (!({cdf(low)} <= {share} && {cdf(high)} >= {share})) reject("its `_lcdf` does not reach ", {share});
         {step} = 1e-13 * ({high} - {low});
         {drawn} = ({low} + {high}) / 2;
         while ({high} - {low} > {step} && {drawn} > {low} && {drawn} < {high}) {{
@@ -77,4 +79,6 @@ def by_bisection(density: StanDensity, names: DrawNames, lowest: str) -> str:
         }}
         {step} = 1e-4 * fmin({share}, 1 - {share}) / exp({show(density.of(named(drawn)))});
         {total} = ({cdf(f"{drawn} + {step}")} - {cdf(f"{drawn} - {step}")}) / (2e-4 * fmin({share}, 1 - {share}));
-        if (!(abs({total} - 1) < 0.05)) reject("its `_lpdf` is not the slope of its `_lcdf` at ", {drawn});""")
+        if (!({first} < 1e-9 && abs({cdf(drawn)} - {share}) < 1e-6 && abs({total} - 1) < 0.05)) {{
+          {drawn} = not_a_number();
+        }}""")

@@ -44,7 +44,7 @@ class PooledProgram:
             values = names.new(f"{next(iter(observation.outcome.expression.names), 'constant')}_again")
             self.replicates[number] = ReplicateNames(values, names.new(f"n_{values}"), names.new(f"{values}_used"))
         self.twins = {one.holder: named(names.new(f"{one.holder}_again")) for one in self.chosen.values() if one.holder}
-        self.value, self.position, self.index = map(names.new, ("replicate", "position", "element"))
+        self.value, self.position, self.index = names.new("replicate"), names.new("position"), names.numbered("element")
         self.early_total = names.new("replicate_log_lik")
         loops = (one for one in statements_in(observations.body) if one.kind in ("for", "while"))
         self.repeated = {statement for loop in loops for statement in loop.walk()}
@@ -119,7 +119,7 @@ class PooledProgram:
             return [], named(f"{values}[{used} + 1]" if is_repeated else f"{values}[1]")
         if outcome.type.axes == 1 and not observation.densities[0].own:
             return [], named(f"{values}[({used} + 1):({used} + {outcome.count})]" if is_repeated else values)
-        indices = [f"{self.index}_{axis + 1}" for axis in range(outcome.type.axes)]
+        indices = list(map(self.index, range(outcome.type.axes)))
         fill = verbatim(f"{self.position} += 1;\n{self.value}[{', '.join(indices)}] = {values}[{self.position}];")
         for size, index in zip(outcome.shape[::-1], indices[::-1], strict=True):
             ends = Expr("literal", "1"), size

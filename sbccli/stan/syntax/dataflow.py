@@ -44,7 +44,9 @@ class Dataflow:
         for statement in body:
             inputs = inputs_of(statement.own_expressions)
             self.conditions[statement] = conditions
-            for name in statement.assigned:
+            # A counter matters only inside its loop, which its ends are conditions of. Other loops share its name.
+            is_counter = statement.kind == "for" and len(statement.expressions) == 2
+            for name in () if is_counter else statement.assigned:
                 self.sources[name] |= inputs | conditions
             if _bears_on_target(statement):
                 self.sources[TARGET] |= inputs | conditions
