@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import shutil
 
 import jsonschema
@@ -94,6 +95,25 @@ def test_the_questions_in_the_manual(project, command, containing, answer):
 def test_excerpts_are_from_the_shipped_experiments(page, name):
     shipped = yaml.safe_load((ROOT / "experiments" / f"{name}.yaml").read_text())
     assert yaml.safe_load(first_block(f"docs/{page}", "yaml")).items() <= shipped.items()
+
+
+def test_the_commands_for_a_model_alone(project):
+    project.write(
+        "model.stan",
+        """
+        data { int N; vector[N] x; vector[N] Y; }
+        parameters { real b; }
+        model { b ~ normal(0, 1); Y ~ normal(b * x, 1); }
+        """,
+    )
+    project.write("data.json", '{"N": 3, "x": [1, 2, 3], "Y": [1, 1, 2]}')
+    for command in first_block("docs/from-model.md", "sh", "ensemble").splitlines():
+        run = project.sbc(
+            *shlex.split(command, comments=True)[1:], "--n-sims", 20, "--no-plots", "--set", "alpha=0.001"
+        )
+        assert run.code == 0, run.text
+    shipped = yaml.safe_load((ROOT / "experiments" / "from_model_advi.yaml").read_text())
+    assert yaml.safe_load(first_block("docs/from-model.md", "yaml", "arms")).items() <= shipped.items()
 
 
 def test_the_published_schema_is_current_and_fits_real_files(project):

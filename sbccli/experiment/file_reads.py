@@ -152,7 +152,8 @@ _watcher = _Watcher()
 @cache
 def _add_hook() -> None:
     """Python cannot remove a hook, so one serves all the watchers of a process."""
-    sys.addaudithook(lambda event, arguments: _watcher.hook(event, arguments))
+    # It is still called while Python shuts down, when the module's variables are None.
+    sys.addaudithook(lambda event, arguments: _watcher and _watcher.hook(event, arguments))
 
 
 def forget_reads() -> None:

@@ -192,11 +192,13 @@ def test_dataframes_as_data_and_as_a_matrix():
     assert values["Sepal.Length"].tolist() == [0.5, 1.5, 2.5]
 
 
-def test_a_model_with_a_replicate_runs_on_a_dataframe_alone(project):
+def test_a_model_runs_on_a_dataframe_alone(project):
     frame, model = (
         pd.read_csv(ROOT / "experiments" / "data" / "regression.csv"),
         ROOT / "stan_models" / "regression.stan",
     )
     run = project.run(model, "fit.effort=auto", "alpha=0.001", data=frame, n_sims=20)
-    assert run.code == 0 and run.json["premises"]["pooling"] == "verified" and run.result.data(1)["N"] == 80
-    assert "cannot run on its own" in project.run(CASES / "schools.stan", data={"J": 1}).text
+    assert (
+        run.code == 0 and run.json["premises"]["pooling"] == "verified" and run.result.data(1)["y_again"].shape == (40,)
+    )
+    assert "needs the data `" in project.run(CASES / "schools.stan", data={"J": 1}).text

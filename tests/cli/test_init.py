@@ -55,12 +55,12 @@ def test_every_declaration_finds_its_section(project):
     assert again.code == 2 and "never overwritten" in again.text
 
 
-def test_a_model_with_replicates_and_data_gets_a_posterior_experiment(project):
+def test_a_model_with_its_outcomes_gets_a_posterior_experiment(project):
     project.sbc("init", CASES / "predictive.stan", "--data", CASES / "observed.csv")
     text = (project.folder / "predictive.yaml").read_text()
     assert text.count("TODO") == 1
     ((_, arm),) = project.plan(text.replace("TODO", "0")).record.arms()
-    assert arm.premises["pooling"] == "verified" and arm.simulated_data == ["y"]
+    assert arm.premises["pooling"] == "verified" and "`y` from" in arm.observed_lines[0]
 
 
 @pytest.mark.parametrize("name", examples())
