@@ -10,7 +10,7 @@ import numpy as np
 from sbccli.errors import InputError, duration
 from sbccli.experiment.schema import MAX_SIMULATIONS
 from sbccli.runner.expected_time import work_of
-from sbccli.runner.loop import Loop
+from sbccli.runner.loop import Loop, timing_key
 from sbccli.runner.simulation import Purpose, Task
 from sbccli.stan.cmdstan.toolchain import Say
 from sbccli.store.fingerprints import fingerprint
@@ -35,6 +35,8 @@ def simulations_within(seconds: float, loop: Loop, say: Say) -> int:
                 f"--budget: {duration(seconds)} is too short for the {MIN_SIMULATIONS} simulations of a verdict",
                 f"allow {duration(needed)} or more, or make the fits cheaper, as with `--set fit.effort=auto`",
             )
+        for job, cost in zip(loop.jobs, costs, strict=True):
+            loop.store.set_note(timing_key(job), cost)
         loop.store.set_note(key, count)
     say(f"{duration(seconds)} allows {count:,} simulations")
     return int(count)

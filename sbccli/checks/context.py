@@ -26,10 +26,9 @@ from sbccli.stan.stanli.engine import on_stanli
 from sbccli.stan.stanli.isolation import isolated
 from sbccli.stan.stanli.limits import why_not_stanli
 from sbccli.store.fingerprints import Keys, simulator_keys
+from sbccli.store.inputs import DERIVED
 from sbccli.store.record import EngineRecord
 from sbccli.workers.local import LocalExecutor
-
-DERIVED = "derived"
 
 
 class CheckContext(ExitStack):

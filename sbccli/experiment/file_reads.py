@@ -153,7 +153,7 @@ _watcher = _Watcher()
 def _add_hook() -> None:
     """Python cannot remove a hook, so one serves all the watchers of a process."""
     # It is still called while Python shuts down, when the module's variables are None.
-    sys.addaudithook(lambda event, arguments: _watcher and _watcher.hook(event, arguments))
+    sys.addaudithook(lambda event, arguments: _watcher.hook(event, arguments) if _watcher else None)
 
 
 def forget_reads() -> None:

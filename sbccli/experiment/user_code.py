@@ -12,6 +12,8 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import module_from_spec
 from pathlib import Path
 from subprocess import TimeoutExpired
 from typing import Any
@@ -87,7 +89,7 @@ def load_module(file: SourceFile) -> types.ModuleType:
     """Run the content that was read with the experiment. Like a script, it can import its neighbours."""
     name = _module_name(file)
     if name not in sys.modules:
-        module = types.ModuleType(name)
+        module = module_from_spec(ModuleSpec(name, SourceFileLoader(name, str(file.path))))
         module.__file__ = str(file.path)
         sys.dont_write_bytecode = True
         script_folders.update({str(file.path.parent)} - set(sys.path))

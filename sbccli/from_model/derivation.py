@@ -126,7 +126,7 @@ class Derivation:
         """Those that are observed again; and those that read an outcome and are not, with the reason."""
 
         def line(statement: Statement) -> str:
-            where = self.observations.where(statement)
+            where = self.observations.model.where(statement)
             return f"line {where.line}" if where.file == self.observations.model.source.file.shown else f"{where}"
 
         observed: Counter[tuple[str, str]] = Counter()
@@ -178,6 +178,14 @@ def _trial_replicate(simulator: ModelSimulator, points: Sequence[Values], number
 
 
 def _log_densities(evaluator: ModelEvaluator, data: Values, points: Sequence[Values]) -> Array:
+    """A replicate may rule out some of the points."""
+    found, errors = np.full(len(points), -np.inf), []
     with evaluator.session(Dataset(data)) as session:
-        names = evaluator.program.interface.parameters
-        return session.log_densities({name: np.array([point[name] for point in points]) for name in names})
+        for at, point in enumerate(points):
+            try:
+                found[at] = session.log_density(point)
+            except StanError as error:
+                errors.append(error)
+    if len(errors) == len(points):
+        raise errors[0]
+    return found

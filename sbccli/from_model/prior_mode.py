@@ -1,10 +1,13 @@
 """A derived simulator whose data replace the observed ones: prior SBC, and `truth: posterior_mean`."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
+from sbccli.checks.bounds import declared_bounds
 from sbccli.checks.context import CheckContext
 from sbccli.checks.mode import Mode, PythonFindings, StanFindings
 from sbccli.checks.model import DATASETS_TO_START, ModelEvaluator, example_output
@@ -31,6 +34,7 @@ from sbccli.stan.program import Program
 from sbccli.store.record import ArmRecord
 
 BLOCK_SIZE = 200
+DATASETS_TRIED = 20
 
 
 def replaceable_observations(context: CheckContext, scenario: Scenario) -> Observations:
@@ -60,7 +64,23 @@ def replacing_source(
     simulator = ReplacingSimulator(recorder, layout, truths.first_block, cells)
     # Without the observations these are not what they are in a fit.
     unscored = observations.flow.downstream(seen) & model.interface.transformed.keys()
-    return derived_source(context, scenario, truths, simulator, model, unscored), derivation
+    source = derived_source(context, scenario, truths, simulator, model, unscored)
+    _check_within_bounds(source, seen)
+    return source, derivation
+
+
+def _check_within_bounds(source: DerivedSource, outcomes: Iterable[str]) -> None:
+    """Stan checks the declared bounds of data, but they do not truncate their distribution."""
+    model = source.model
+    for name in outcomes:
+        lower, upper = declared_bounds(model.declarations[name], model, source.data.values)
+        for dataset in TrialDatasets(source).first(DATASETS_TRIED) if np.isfinite([lower, upper]).any() else ():
+            if (outside := (dataset.values[name] < lower) | (dataset.values[name] > upper)).any():
+                raise model.place_of(model.declarations[name].token).error(
+                    f"the model's distribution of `{name}` gives {dataset.values[name][outside][0]:.3g}, which its "
+                    "declared bounds forbid",
+                    "truncate it with `T[lower, upper]`, remove the bounds, or use `mode: posterior`",
+                )
 
 
 def checked_prior_source(

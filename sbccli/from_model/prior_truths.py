@@ -25,7 +25,7 @@ def prior_truths(context: CheckContext, scenario: Scenario, observations: Observ
     length = max(STAN_ITERATIONS, math.ceil(size * ITERATIONS_PER_TRUTH / STAN_CHAINS))
     options = {"adapt_delta": 0.95, "iter_sampling": length}
     fit = FitSpec("nuts", "exact", size, scenario.timeout, options=options, engine=scenario.engine)
-    where = observations.where(observations.tree.block(PARAMETERS)[0])
+    where = observations.model.where(observations.tree.block(PARAMETERS)[0])
     arm = Arm(PRIOR, where, source, fit, scenario.data, {}, None, False, {})
     truths = stan_source(context, scenario, arm, is_prior=True)
     found = truths.diagnostics
@@ -38,7 +38,7 @@ def prior_truths(context: CheckContext, scenario: Scenario, observations: Observ
         }
         widest = max(sizes, key=sizes.__getitem__)
         token = observations.model.declarations[widest].token
-        raise observations.place_of(token).error(
+        raise observations.model.place_of(token).error(
             f"NUTS cannot sample the prior (R-hat {found.rhat:.2f}, ESS {found.ess:.0f}, "
             f"{divergent:.1%} of the transitions divergent), so its draws cannot serve as truths. "
             f"The widest parameter is `{widest}`, which reaches {sizes[widest]:.3g}",

@@ -40,7 +40,7 @@ def _check_data_are_fixed(observations: Observations) -> None:
             model = observations.model
             is_rstan = any(name.endswith("_") for name in model.declarations)
             form = "has the form that `rstan::sbc` takes, and " if is_rstan else ""
-            raise observations.where(statement).error(
+            raise observations.model.where(statement).error(
                 f"{model.name} {form}draws `{statement.assigned[0]}` anew in each fit, so it has no fixed data", _SPLIT
             )
 
@@ -65,7 +65,7 @@ def refusal(
         textwrap.shorten(first_line(statement), 150, placeholder=" ..."),
         f"{model.source.file.path.stem}.yaml",
     )
-    return observations.where(statement).error(
+    return observations.model.where(statement).error(
         f"sbc cannot derive a simulator from `{shown}`: {reason}",
         f"write the simulator yourself. Save this as {name}, and fill in any {TO_FILL_IN}:\n\n{text}",
     )

@@ -37,6 +37,7 @@ from sbccli.runner.seeds import stream
 from sbccli.runner.simulation import Job
 from sbccli.simulators.stan_simulator import StanSimulator
 from sbccli.stan.confirmation import Comparable
+from sbccli.stan.derivation.second_copy import check_copy_is_certain
 from sbccli.stan.program import Program
 from sbccli.store.fingerprints import replicate_keys
 from sbccli.store.record import ArmRecord
@@ -121,6 +122,8 @@ class PosteriorMode(Mode):
             draws = {name: value for name, value in draws.items() if name in model.interface.outputs}
             guard = PoolingGuard(source, before, after, self.replicates, draws, axes, outcomes)
             pooling, comparison = guard.check(self.context.experiment.log_lik)
+        if source.pool.spec.is_derived and not pooling.is_verified:
+            check_copy_is_certain(model)
         return {"pooling": pooling, "fresh_groups": groups_premise(source.pool, axes)}, comparison
 
     def check_python_arm(self, arm: Arm, fitter: PythonFitter) -> PythonFindings:

@@ -12,6 +12,7 @@ from sbccli.posterior.pooled_data_checks import check_pool_names
 from sbccli.simulators.python_simulator import PythonSimulator
 from sbccli.simulators.stan_simulator import check_replicates_exist
 from sbccli.simulators.yaml_simulator import YamlSimulator
+from sbccli.stan.derivation.second_copy import check_replicate_stands_alone
 from sbccli.values import variable_of
 
 
@@ -69,6 +70,8 @@ def _check_against_models(context: CheckContext, scenario: Scenario) -> set[str]
         if experiment.truth_from in (None, arm.name):
             check_no_entry_is_a_parameter(spec, model.parameters)
             check_replicates_exist(spec, arm.model.file.path.name, model.generated)
+            if scenario.pool and scenario.pool.is_derived:
+                check_replicate_stands_alone(context.describe(arm.model), spec.replicate)
             YamlSimulator(with_supplied(spec, model.parameters | model.transformed), scenario.data)
     interfaces = [context.describe(source).interface for source in scenario.stan_sources]
     return {

@@ -188,6 +188,11 @@ class PoolingGuard:
         return table
 
     def _broken(self, evidence: str, more_causes: str = "", instead: str = "") -> InputError:
+        if self.source.pool.spec.is_derived:
+            instead = (
+                "sbc derived that program by copying the terms that read an outcome. If those are not just the "
+                "likelihood, give a `pool` of your own; otherwise see that any `log_lik` is the whole likelihood"
+            )
         if self.after.program.interface.has_solver:
             more_causes += "; or its solver's tolerances may be too loose"
         return self.source.pool.spec.where.error(

@@ -24,6 +24,10 @@ def refits_key(fits: str) -> str:
     return f"second opinions {fits}"
 
 
+def timing_key(job: Job) -> str:
+    return f"seconds {job.fingerprint}"
+
+
 def _tuning_key(job: Job) -> str:
     return f"tuning {job.fingerprint}"
 
@@ -49,7 +53,7 @@ class Loop:
             self.jobs, {job: counts[job] for job in unfinished}, self.n_sims, self.executor, self.say
         )
         for job in unfinished:
-            expected.learn(job, self.store.mean_seconds(self.jobs[job].fingerprint) or self.jobs[job].expected_seconds)
+            expected.learn(job, self._known_seconds(self.jobs[job]))
         self.prepare(unfinished)
         for job, seconds in self.tune(unfinished, done).items():
             expected.learn(job, FITS_PER_PILOT * seconds)
@@ -84,6 +88,9 @@ class Loop:
         for task, outcome in self.outcomes(on_other_data):
             keep(task, outcome)
         self.store.commit()
+
+    def _known_seconds(self, job: Job) -> float | None:
+        return self.store.mean_seconds(job.fingerprint) or self.store.note(timing_key(job)) or job.expected_seconds
 
     def _repeats(self, jobs: list[Job]) -> dict[str, Repeats]:
         found = {job.datasets_fingerprint: Repeats(job, self.n_sims, self.simulator) for job in jobs if job.continuous}

@@ -80,7 +80,7 @@ class ModelSimulator(ABC):
         try:
             return self.layout.draw(numbers, rng)
         except ExpressionError as error:
-            raise SimulationError(str(error)) from None
+            raise SimulationError(error.args[0]) from None
 
     @abstractmethod
     def as_data(self, replicates: Replicates) -> Values:

@@ -70,9 +70,12 @@ class Runs:
         laws = [_law_of(kind.density, numbers, places) for kind, places in self.records if kind.density]
         if self.records[-1][0].density:
             return laws[0]
-        observed, totals = self.read(numbers, "outcome")[None], numbers[self.records[-1][1]["totals"]]
-        # The weights are what is left of each component's total once its density is taken out.
-        log_weights = totals - np.stack([law.log_density(observed)[0] for law in laws], axis=-1)
+        ((role, places),) = self.records[-1][1].items()
+        log_weights = numbers[places]
+        if role == "totals":
+            # The weights are what is left of each component's total once its density is taken out.
+            observed = self.read(numbers, "outcome")[None]
+            log_weights = log_weights - np.stack([law.log_density(observed)[0] for law in laws], axis=-1)
         return Mixture(softmax(log_weights, axis=-1)[None], laws)
 
 

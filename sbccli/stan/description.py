@@ -14,6 +14,7 @@ from sbccli.stan.declarations import Declared, declarations, explained, in_block
 from sbccli.stan.stanli.calls import syntax_error
 from sbccli.stan.stanli.isolation import call
 from sbccli.stan.syntax.printing import show
+from sbccli.stan.syntax.tree import Statement
 
 _SOLVERS = ("ode_", "dae", "integrate_", "algebra_solver", "solve_", "laplace_marginal")
 
@@ -64,6 +65,12 @@ class Description:
     def explained(self) -> list[str]:
         """What its sampling statements are about."""
         return [show(left) for left in explained(self.code.tree)]
+
+    def where(self, statement: Statement) -> Location:
+        return self.place_of(self.code.tokens[statement.start])
+
+    def place_of(self, token: Token) -> Location:
+        return Location(self.source.file.shown if token.file == self.name else token.file, token.line)
 
     def of_block(self, block: str) -> dict[str, Declared]:
         return in_block(self.declarations, block)

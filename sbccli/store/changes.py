@@ -12,7 +12,7 @@ from sbccli.experiment.files import shown_path
 from sbccli.experiment.overrides import data_sources
 from sbccli.experiment.spec import CMDSTAN, STANLI
 from sbccli.store.database import Store
-from sbccli.store.inputs import EXPERIMENT, INPUTS
+from sbccli.store.inputs import DERIVED, EXPERIMENT, INPUTS
 from sbccli.store.record import RunRecord
 
 LONGEST_VALUE = 40
@@ -44,7 +44,8 @@ def changes(
         is_relevant = not of_fits or not any(f"{key}.".startswith(f"{start}.") for start in _REFIT_NOTHING)
         if is_relevant and before.get(key) != after.get(key):
             found.append(_in_words(key, before.get(key), after.get(key)))
-    edited = list(_edited(old.input_hashes, new.input_hashes))
+    # A derived program only follows its model.
+    edited = [name for name in _edited(old.input_hashes, new.input_hashes) if Path(name).parent.name != DERIVED]
     edited += [path for path in also_edited if os.path.basename(path) not in map(os.path.basename, edited)]
     found += [f"{name} was edited" for name in edited]
     found += [f"{name} {old.versions[name]} -> {new.versions[name]}" for name in changed_versions(old, new)]

@@ -13,6 +13,7 @@ from sbccli.experiment.files import SourceFile, shown_path
 from sbccli.experiment.spec import Experiment
 
 INPUTS = "inputs"
+DERIVED = "derived"
 EXPERIMENT = "experiment.yaml"
 
 

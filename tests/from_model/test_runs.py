@@ -246,6 +246,14 @@ def test_each_cell_gets_its_own_statements_draw(project):
         ("y ~ normal(mu, 1)", "target += 2 * normal_lpdf(y | mu, 1)", 6, "a weighted density"),
         ("y ~ normal(mu, 1);", "y ~ normal(mu, 1); y[2] ~ normal(mu, 1);", 6, "is observed already"),
         ("y ~ normal(mu, 1);", "y ~ normal(mu, 1); target += -N * normal_lccdf(-1 | mu, 1);", 6, "seems to truncate"),
+        (
+            "y ~ normal(mu, 1)",
+            "target += normal_lpdf(y | mu, 1) - log(Phi(mu))",
+            6,
+            "cannot tell whether `log(Phi(mu))`",
+        ),
+        ("y ~ normal(mu, 1);", "y ~ normal(mu, 1); target += -N * square(mu);", 6, "cannot tell whether"),
+        ("vector[N] y;", "vector<lower=-1>[N] y;", 1, "its declared bounds forbid"),
         ("mu ~ normal(0, 1);", "target += 0 * mu;", 2, "NUTS cannot sample the prior"),
     ],
 )
@@ -253,6 +261,53 @@ def test_prior_mode_refuses_what_it_cannot_replace(project, old, new, line, mess
     run = project.run(write(project, NORMAL.replace(old, new), DATA, ""))
     assert run.code == 2 and f"m.stan:{line}:" in run.text, run.text
     assert message in run.text
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "for (n in 1:size(y)) y[n] ~ normal(mu, 1)",
+        "to_vector(y') ~ normal(mu, 1)",
+        "target += reduce_sum(part, to_array_1d(y), 1, mu)",
+    ],
+)
+def test_prior_mode_takes_what_only_counts_or_rearranges_an_outcome(project, statement):
+    functions = (
+        "functions { real part(array[] real y, int first, int last, real mu) { return normal_lpdf(y | mu, 1); } }"
+    )
+    model = functions + NORMAL.replace("y ~ normal(mu, 1)", statement)
+    if "reduce_sum" in statement:
+        model = model.replace("vector[N] y;", "array[N] real y;").replace("to_array_1d(y)", "y")
+    assert "(5 in all)" in arm_of(project.plan(write(project, model, DATA, ""))).observed_lines[0]
+
+
+@pytest.mark.parametrize(
+    ("statement", "expected"),
+    [
+        ("target += -N * log(sigma) - dot_self(y - mu) / (2 * sigma^2);", "cannot tell how much of `-N * log(sigma)`"),
+        ("for (n in 1:size(y)) { mu ~ normal(0, 3); y[n] ~ normal(mu, sigma); }", "can run"),
+        ("if (y[1] > 0) mu ~ normal(0, 3); y ~ normal(mu, sigma);", "an outcome decides whether this prior applies"),
+    ],
+)
+def test_a_second_copy_has_all_the_likelihood_and_none_of_the_prior(project, statement, expected):
+    model = f"""
+        data {{ int N; vector[N] y; }}
+        parameters {{ real mu; real<lower=0> sigma; }}
+        model {{ sigma ~ exponential(1); {statement} }}
+        generated quantities {{ array[N] real y_rep = normal_rng(rep_vector(mu, N), sigma); }}
+    """
+    project.write("e.yaml", write(project, model, DATA).replace("from_model", "{replicate: {y: y_rep}}"))
+    assert expected in project.sbc("check", "e.yaml").text
+    if expected == "can run":
+        plan = project.plan((project.folder / "e.yaml").read_text())
+        assert plan.inputs["derived/m_pooled.stan"].count(b"mu ~") == 1
+
+
+@pytest.mark.slow
+def test_a_tuple_parameter(project):
+    model = "data { int N; vector[N] y; } parameters { tuple(real, real<lower=0>) p; } model { y ~ normal(p.1, p.2); }"
+    run = project.run(write(project, model, DATA, AUTO + "n_sims: 20"))
+    assert run.json["premises"] == {"pooling": "verified"} and set(run.summary.n) == {20}
 
 
 def test_ensemble_design_and_bias(project):
@@ -316,6 +371,25 @@ def test_a_series_with_its_own_replicate_needs_no_second_file(project):
         "from_model", "{replicate: {y: y_rep}}"
     )
     assert arm_of(project.plan(experiment)).premises["pooling"] == "verified"
+    project.write("m.stan", model.replace("y_rep[1] = normal_rng(0, 1)", "y_rep[1] = y[1]"))
+    assert arm_of(project.plan(experiment)).premises["pooling"] == "verified"
+    project.write("m.stan", model.replace("rho * y_rep[n - 1]", "rho * y[n - 1]"))
+    assert "m.stan:7: `y_rep` is drawn given the observed `y`" in project.run(experiment).text
+
+
+@pytest.mark.parametrize(
+    ("shifted", "expected"),
+    [
+        ("vector[N] shifted = y - mean(y);", "m.stan:2: the likelihood depends on `mean(y)`"),
+        ("vector[N] shifted; int at = 0; for (n in 1:N) { at += 1; shifted[at] = y[n] - 1; }", "verified"),
+    ],
+)
+def test_the_second_copy_of_transformed_data(project, shifted, expected):
+    model = HAND_WRITTEN.replace("vector[N] shifted = y - 1;", shifted)
+    experiment = write(project, model, DATA | {"x": Y[::-1]})
+    project.write("e.yaml", experiment.replace("from_model", "{likelihood: {y: 'normal(1 + slope * centred, sigma)'}}"))
+    checked = project.sbc("check", "e.yaml").text
+    assert expected in checked and "unverified" not in checked
 
 
 def test_transformed_data_of_simulated_data_cannot_be_read(project):

@@ -113,12 +113,13 @@ STRUCTURES = [
     "for (n in 1:N) target += y[n] * normal_lpdf(y[n] | P, 1);",
     "if (P > 0) for (n in 1:N) target += 0; for (n in 1:N) y[n] ~ normal(P, 1);",
     "y - P ~ normal(0, 1);",
+    "y - P / 4 ~ lognormal(P, 1);",
     "{ vector[N] filled = y; filled[2] = P; filled ~ normal(P, 1); }",
     "{ real lp = 0; for (n in 1:N) lp = lp + normal_lpdf(y[n] | P, 1); target += lp; }",
 ]
 MIXTURES = [
     "for (n in 1:N) target += log_mix(P, normal_lpdf(y[n] | -1, P), student_t_lpdf(y[n] | 3, 2, P));",
-    "for (n in 1:N) target += log_mix(P, normal_lpdf(y[n] | P, 1), normal_lpdf(y[n] | 0, 10));",
+    "for (n in 1:N) target += log_mix(P, normal_lpdf(y[n] | P, 1), uniform_lpdf(y[n] | 0.5, 10));",
     "for (n in 1:N) target += log_sum_exp(log(P) + poisson_lpmf(k[n] | P), log1m(P) + poisson_lpmf(k[n] | 9 * P));",
     "for (n in 1:N) { vector[2] w = log([P, 1 - P]'); for (j in 1:2) w[j] += normal_lupdf(y[n] | 3 * j * P, 1);"
     " target += log_sum_exp(w); }",
@@ -216,6 +217,7 @@ def test_the_score_of_a_replicate_has_mean_zero(project, statements, early, func
         ("{ int far = P > 0.5; for (n in 1:(1 + far)) y[n] ~ normal(P, 1); }", "whether it runs depends"),
         ("y ~ uniform(0, 1 + P);", "its support depends on a parameter"),
         ("y ~ normal(P, 1) T[-P, ];", "its support depends on a parameter"),
+        ("y - P / 4 ~ exponential(1);", "its support depends on a parameter"),
         ("y[1] ~ normal(P * y, 1);", "one value several distributions"),
         ("target += normal_lccdf(y | P, 1);", "as for a censored value"),
         ("target += -normal_lpdf(y | P, 9);", "not added to the target as it is"),

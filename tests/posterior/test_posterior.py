@@ -190,7 +190,7 @@ def test_each_broken_premise_is_refused(project, text, setting, message, log_lik
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (GROUPED + REPLICATE, "must be told how to put a replicate together"),
+        (GROUPED + REPLICATE + "pool: {fresh: [z]}", "must be told how to put a replicate together"),
         (GROUPED + REPLICATE + STACK + "accept: max(y) < 9", "is used once"),
         (GROUPED + REPLICATE.replace("y_rep", "yrep") + STACK, "did you mean `y_rep`"),
         (GROUPED + REPLICATE + STACK.replace("x,", "X,"), "`X` is not in the observed `data`\nFix: did you mean `x`"),

@@ -103,15 +103,20 @@ class ArgumentsProgram:
                 if density.statement is statement:
                     records += self._of_density(number, observation, density, position)
             if observation.totals and observation.statement is statement:
-                records += self._record(
-                    number, None, {"totals": Typed(Expr("call", "to_vector", (observation.totals,)), Type("vector"))}
-                )
+                records += self._end_of_mixture(number, observation, observation.totals)
         is_dropped = statement.kind in ("target", "tilde") or statement.assigned == ["jacobian"]
         if statement.kind == "call":
             is_dropped = adds_to_target(statement) or statement.expressions[0].text == "print"
         if is_dropped:
             return records
         return [*records, replace(statement, type=statement.type.unconstrained) if statement.type else statement]
+
+    def _end_of_mixture(self, number: int, observation: Observation, totals: Expr) -> Statements:
+        role = "totals"
+        if not observation.holder:
+            zeros = {density.call: Expr("literal", "0") for density in observation.densities}
+            role, totals = "log weights", totals.rewritten(zeros.get)
+        return self._record(number, None, {role: Typed(Expr("call", "to_vector", (totals,)), Type("vector"))})
 
     def _of_density(self, number: int, observation: Observation, density: StanDensity, position: int) -> Statements:
         outcome = density.outcome
@@ -154,7 +159,9 @@ class ArgumentsProgram:
             if value.shape:
                 statements += [*self._scalars(scalars), *self._elements(value, 1)]
                 scalars = []
-        where = self.observations.where(density.statement if density else self.observations.found[number].statement)
+        where = self.observations.model.where(
+            density.statement if density else self.observations.found[number].statement
+        )
         return [verbatim(f"// Line {where.line}: {', '.join(values)}"), *statements, *self._scalars(scalars)]
 
     def _scalars(self, values: Sequence[Expr]) -> Statements:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from sbccli.expressions.family import REAL
 from sbccli.expressions.laws import FAMILIES
 from sbccli.stan.derivation.inlining import can_be_summed, companion, definition_of
 from sbccli.stan.derivation.typing_by_stanc import types_at
@@ -103,7 +104,8 @@ def density_of(
     if any(read in varying for end in ends for read in end.names):
         raise NotObservableError("its support depends on a parameter, so a replicate would cut off the posterior")
     shifted = as_shifted(call, varying)
-    if shifted and bounds:
+    # A lognormal density fades out so smoothly that NUTS does not notice where it ends.
+    if shifted and (bounds or name in _BOUNDED_BY or not (FAMILIES[family].support is REAL or name == "lognormal")):
         raise NotObservableError("its support depends on a parameter, so a replicate would cut off the posterior")
     if name in _GLMS:
         arguments = _without_glm(name, _typed(tree, statement, arguments))

@@ -9,17 +9,10 @@ from typing import Self
 
 from sbccli.stan.code import Code
 from sbccli.stan.syntax.tree import (
-    GENERATED,
-    MODEL,
-    TRANSFORMED,
     Expr,
     Statement,
     Statements,
-    Tree,
     Type,
-    edited,
-    named,
-    renamed,
 )
 
 
@@ -53,20 +46,3 @@ def declaration(declared: Type, name: str, *value: Expr) -> Statement:
 def as_locals(body: Statements) -> list[Statement]:
     """A block's statements, fit to stand inside another."""
     return [replace(one, type=one.type.unconstrained) if one.type else one for one in body]
-
-
-def with_distinct_locals(tree: Tree, names: Names) -> Tree:
-    """So that a name stands for one variable, and not for several in different braces."""
-    seen = {name for block, body in tree.blocks.items() if block != GENERATED for name in declared_in(body)}
-
-    def distinct(statement: Statement) -> Statements | None:
-        is_element = statement.kind == "for" and len(statement.expressions) == 1
-        own = [statement.text] if is_element else declared_in(statement.body)
-        twins = {name: named(names.new(name)) for name in own if name in seen}
-        seen.update(own)
-        if not twins:
-            return None
-        (changed,) = renamed([statement], twins)
-        return [replace(changed, body=edited(changed.body, distinct))]
-
-    return tree.with_blocks({block: edited(tree.block(block), distinct) for block in (TRANSFORMED, MODEL)})

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from sbccli.errors import Location
 from sbccli.expressions.laws import FAMILIES
-from sbccli.stan.code import Token
 from sbccli.stan.derivation.densities import (
     NotObservableError,
     StanDensity,
@@ -16,7 +14,8 @@ from sbccli.stan.derivation.densities import (
     truncation_in,
 )
 from sbccli.stan.derivation.inlining import inlined
-from sbccli.stan.derivation.names import Names, declared_in, with_distinct_locals
+from sbccli.stan.derivation.names import Names, declared_in
+from sbccli.stan.derivation.normal_form import with_declared_sizes, with_distinct_locals
 from sbccli.stan.derivation.sums import accumulators, added_value, summands
 from sbccli.stan.description import Description
 from sbccli.stan.syntax.dataflow import TARGET, Dataflow, adds_to_target, inputs_of
@@ -60,7 +59,7 @@ class LeftOut(NamedTuple):
 class Observations:
     def __init__(self, model: Description) -> None:
         self.model, self.names = model, Names(model.code)
-        self.tree = with_distinct_locals(inlined(model.code.tree, self.names), self.names)
+        self.tree = with_declared_sizes(with_distinct_locals(inlined(model.code.tree, self.names), self.names))
         self.body = [*self.tree.block(TRANSFORMED), *self.tree.block(MODEL)]
         self.flow = Dataflow([*self.tree.block(TRANSFORMED_DATA), *self.body])
         self.varying = self.flow.downstream(declared_in(self.tree.block(PARAMETERS)))
@@ -70,12 +69,6 @@ class Observations:
         for statement in statements_in(self.body):
             self._look_at(statement)
         self._note_others()
-
-    def where(self, statement: Statement) -> Location:
-        return self.place_of(self.model.code.tokens[statement.start])
-
-    def place_of(self, token: Token) -> Location:
-        return Location(self.model.source.file.shown if token.file == self.model.name else token.file, token.line)
 
     def _varies(self, *expressions: Expr) -> bool:
         return bool(self.varying & inputs_of(expressions))

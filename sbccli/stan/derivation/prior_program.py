@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from sbccli.stan.derivation.observations import Observations
+from sbccli.stan.derivation.sums import unnamed_terms
 from sbccli.stan.syntax.dataflow import TARGET, Dataflow, adds_to_target, inputs_of, only_for
 from sbccli.stan.syntax.printing import first_line, show, show_program
 from sbccli.stan.syntax.tree import (
@@ -37,7 +38,7 @@ OTHERWISE = "use `mode: posterior`, which allows this, or write the simulator: `
 
 def check_outcomes_can_be_replaced(observations: Observations) -> None:
     """The fit will see only the new observations, so the observed ones must have no other use."""
-    where, inputs = observations.where, observations.model.interface.inputs
+    where, inputs = observations.model.where, observations.model.interface.inputs
     if observations.left_out:
         statement, reason = observations.left_out[0]
         raise where(statement).error(f"`{first_line(statement)}` cannot be simulated: {reason}", OTHERWISE)
@@ -47,6 +48,8 @@ def check_outcomes_can_be_replaced(observations: Observations) -> None:
             raise place.error(
                 f"`{show(outcome)}` is computed from the data, so no new data can be made from it", OTHERWISE
             )
+        if inputs[outcome.root.text].type == "int" and not observation.densities[0].is_discrete:
+            raise place.error(f"`{outcome.root.text}` holds integers, but its distribution is continuous", OTHERWISE)
         if observation.is_weighted:
             raise place.error("a weighted density is not the distribution of any data", OTHERWISE)
     outcomes = {observation.outcome.expression.root.text for observation in observations.found}
@@ -76,7 +79,7 @@ def check_outcomes_can_be_replaced(observations: Observations) -> None:
 
 
 def _indexings(value: Expr) -> Iterator[Expr]:
-    while value.kind in ("index", "group"):
+    while value.is_selection:
         yield value
         value = value.parts[0]
 
@@ -108,10 +111,11 @@ def check_priors_are_proper(observations: Observations) -> None:
     tree = _prior(observations)
     body = [*tree.block(TRANSFORMED), *tree.block(MODEL)]
     _check_no_stray_normaliser(observations, body)
+    _check_no_unnamed_likelihood(observations)
     with_prior = Dataflow(body).upstream([TARGET])
     for statement in tree.block(PARAMETERS):
         if statement.type and statement.text not in with_prior and not _is_bounded(statement.type):
-            raise observations.where(statement).error(
+            raise observations.model.where(statement).error(
                 f"the parameter `{statement.text}` has a flat prior, from which no truth can be drawn",
                 "give it a proper prior, or use `mode: posterior`, which allows flat ones",
             )
@@ -136,7 +140,27 @@ def _check_no_stray_normaliser(observations: Observations, body: Statements) -> 
         if not any(call.is_density for call in calls):
             for call in calls:
                 if call.distribution in families and observations.varying & inputs_of(call.parts[1:]):
-                    raise observations.where(statement).error(
+                    raise observations.model.where(statement).error(
                         f"`{show(call)}` seems to truncate an observation, in a way that sbc cannot follow",
                         f"write `T[lower, upper]` on the observation, or {OTHERWISE}",
                     )
+
+
+def _check_no_unnamed_likelihood(observations: Observations) -> None:
+    """A term that names no distribution is a part of the prior only if it has nothing to do with the data."""
+    model, observed = observations.model, {observation.statement for observation in observations.found}
+    loops = (set(one.walk()) for one in statements_in(observations.body) if one.kind in ("for", "while"))
+    near = observed.union(*(loop for loop in loops if loop & observed))
+    fixed = model.interface.inputs | model.of_block(TRANSFORMED_DATA)
+    arrays = {name for name, declared in fixed.items() if declared.shape and declared.type != "int"}
+    for statement, term in unnamed_terms(observations.body, observations.varying):
+        names = term.rewritten(_without_indices).names
+        if statement in near or fixed.keys() & names or arrays & observations.flow.upstream(names):
+            raise model.where(statement).error(
+                f"sbc cannot tell whether `{show(term)}` is a part of the prior or of the likelihood",
+                f"write it as a distribution or a truncation `T[lower, upper]`, or {OTHERWISE}",
+            )
+
+
+def _without_indices(node: Expr) -> Expr | None:
+    return node.parts[0].rewritten(_without_indices) if node.kind == "index" else None

@@ -50,3 +50,15 @@ def accumulators(body: Statements, varying: Collection[str]) -> set[str]:
         if not found & otherwise_read:
             return found
         found -= otherwise_read
+
+
+def unnamed_terms(body: Statements, varying: Collection[str]) -> Iterator[tuple[Statement, Expr]]:
+    """Terms of the target that depend on a parameter and name no distribution. Each may be prior or likelihood."""
+    gathering = accumulators(body, varying)
+    for statement in statements_in(body):
+        value = added_value(statement)
+        if value and gathering.issuperset(statement.assigned):
+            for _, term in value.terms():
+                is_named = any(call.distribution for call in term.calls) or gathering.intersection(term.names)
+                if not is_named and any(name in varying for name in term.names):
+                    yield statement, term

@@ -44,8 +44,13 @@ class Expr:
 
     @property
     def root(self) -> Expr:
-        """What is left without its indices."""
-        return self.parts[0].root if self.kind in ("index", "group") else self
+        """What is left without its indices, and without what only rearranges its elements."""
+        return self.parts[0].root if self.is_selection else self
+
+    @property
+    def is_selection(self) -> bool:
+        is_reshaped = self.kind == "call" and self.text in ("to_vector", "to_row_vector", "to_array_1d")
+        return self.kind in ("index", "group") or self.text == "'" or is_reshaped
 
     @property
     def distribution(self) -> str:
