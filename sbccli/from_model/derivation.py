@@ -29,6 +29,7 @@ from sbccli.stan.syntax.tree import Statement
 from sbccli.values import Array, Values
 
 POINTS = 10
+FAR_IN_LOG_DENSITY = 1000
 
 
 @dataclass(frozen=True)
@@ -101,11 +102,7 @@ class Derivation:
             with_replicate, without = (_log_densities(*case, points) for case in ((whole, data), (part, {})))
         except (SimulationError, StanError) as error:
             raise self.refusal(suspect, f"a trial of the derived programs fails: {error}") from None
-        terms = np.array([with_replicate, -without, -ours])
-        usable = np.isfinite(terms[:2]).all(axis=0)
-        spread = np.ptp(terms[:, usable].sum(axis=0)) if usable.sum() >= min(2, count) else np.nan
-        tolerance = negligible(whole.program.interface) + RELATIVE_TOLERANCE * np.abs(terms[:2, usable]).max(initial=0)
-        if not spread <= tolerance:
+        if spread := _spread(with_replicate, without, ours, negligible(whole.program.interface)):
             raise self.refusal(
                 suspect,
                 f"what {whole.program.name} adds for a replicate is not the density that it is drawn from (their "
@@ -139,6 +136,21 @@ class Derivation:
             [f"{where}: {what} ({count:,} in all)" for (where, what), count in observed.items()],
             list(dict.fromkeys(f"{line(statement)}: {reason}" for statement, reason in self.observations.left_out)),
         )
+
+
+@np.errstate(invalid="ignore")
+def _spread(whole: Array, part: Array, ours: Array, allowed: float) -> float:
+    """How much `whole - part - ours` varies, or 0 if by no more than is allowed. NaN if nothing can be compared."""
+    is_possible = np.isfinite(whole) & np.isfinite(part)
+    added = whole[is_possible] - part[is_possible]
+    if len(added) < min(2, len(whole)):
+        return np.nan
+    # Draws of a wide prior may lie so far out that Stan and NumPy lose their digits in different ways.
+    nearest = np.argsort(-added)[: max(3, np.sum(added > added.max() - FAR_IN_LOG_DENSITY))]
+    differences = (added - ours[is_possible])[nearest]
+    gaps = np.abs(differences - differences[0])
+    is_small = gaps <= allowed + RELATIVE_TOLERANCE * (np.abs(whole) + np.abs(part))[is_possible][nearest]
+    return 0.0 if is_small.all() else float(gaps.max())
 
 
 def _lowest_values(runs: Runs, observed: float) -> list[int]:

@@ -68,15 +68,8 @@ class DerivedPosteriorMode(Mode):
             }
             assert truths.program
             source = derived_source(context, scenario, truths, derived[name].simulator, truths.program)
-            modes[name] = cls(
-                context,
-                scenario,
-                TrialDatasets(source),
-                keys_of(context, scenario, truths, source),
-                source,
-                truths,
-                derived,
-            )
+            keys = keys_of(context, scenario, truths, source)
+            modes[name] = cls(context, scenario, TrialDatasets(source), keys, source, truths, derived)
         return {arm: modes[truths.name] for arm, truths in by_arm.items()}
 
     def programs_for(self, arm: Arm) -> tuple[Program, Program]:

@@ -268,10 +268,11 @@ def test_prior_mode_refuses_what_it_cannot_replace(project, old, new, line, mess
     [
         "for (n in 1:size(y)) y[n] ~ normal(mu, 1)",
         "to_vector(y') ~ normal(mu, 1)",
+        "for (n in 1:N) { vector[2] w; for (j in 1:2) w[j] = normal_lpdf(y[n] | mu, j); target += log_sum_exp(w); }",
         "target += reduce_sum(part, to_array_1d(y), 1, mu)",
     ],
 )
-def test_prior_mode_takes_what_only_counts_or_rearranges_an_outcome(project, statement):
+def test_prior_mode_takes_other_forms_of_observation(project, statement):
     functions = (
         "functions { real part(array[] real y, int first, int last, real mu) { return normal_lpdf(y | mu, 1); } }"
     )

@@ -12,7 +12,7 @@ from sbccli.checks.trial_datasets import TrialDatasets
 from sbccli.experiment.selection import Selection, require_matches
 from sbccli.experiment.spec import Experiment, Scenario
 from sbccli.experiment.user_code import load_module
-from sbccli.from_model.prior_mode import checked_prior_source
+from sbccli.from_model.replacing import checked_prior_source
 from sbccli.prior.datasets import PriorSource
 from sbccli.prior.mode import prior_simulator
 from sbccli.readings.ensemble.prior_draws import PriorDrawSource

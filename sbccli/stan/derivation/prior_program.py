@@ -44,6 +44,8 @@ def check_outcomes_can_be_replaced(observations: Observations) -> None:
         raise where(statement).error(f"`{first_line(statement)}` cannot be simulated: {reason}", OTHERWISE)
     for observation in observations.found:
         outcome, place = observation.outcome.expression, where(observation.statement)
+        if not outcome.names:
+            raise place.error("the data decide which statements run here, as in a hurdle model", OTHERWISE)
         if outcome.root.kind != "name" or outcome.root.text not in inputs:
             raise place.error(
                 f"`{show(outcome)}` is computed from the data, so no new data can be made from it", OTHERWISE
@@ -154,6 +156,8 @@ def _check_no_unnamed_likelihood(observations: Observations) -> None:
     fixed = model.interface.inputs | model.of_block(TRANSFORMED_DATA)
     arrays = {name for name, declared in fixed.items() if declared.shape and declared.type != "int"}
     for statement, term in unnamed_terms(observations.body, observations.varying):
+        if any(term == observation.term for observation in observations.found):
+            continue
         names = term.rewritten(_without_indices).names
         if statement in near or fixed.keys() & names or arrays & observations.flow.upstream(names):
             raise model.where(statement).error(
