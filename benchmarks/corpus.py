@@ -21,17 +21,17 @@ from sbccli.experiment.spec import STANLI
 from sbccli.plan.planner import prepare
 from sbccli.runner.simulation import Simulate, Task
 from sbccli.stan.program import Program
-from sbccli.stan.stanli import calls
 from sbccli.values import Values
 
 SHORT_FITS = ["fit.chains=1", "fit.iter_warmup=100", "fit.iter_sampling=100", "fit.max_treedepth=6"]
 
 
 def seconds_of_gradients(program: Program, data: Values, truth: Values) -> float:
+    """Of one leapfrog step, from steps so small that every tree is full."""
+    options = {"iter_warmup": 0, "iter_sampling": 2, "adapt_engaged": False, "step_size": 1e-8, "max_treedepth": 9}
     with program.session(data, 1, np.inf) as session:
-        positions = np.tile(session._unconstrained(session._row(truth)[None]), (100, 1))
-        instance = session._instance(program.engine.derived.for_sampling)
-    return min(timeit.repeat(lambda: calls.log_densities_and_gradients(instance, positions), number=1, repeat=7))
+        steps = session.sample(options, {1: truth})[0].draws.column("n_leapfrog__").sum()
+        return min(timeit.repeat(lambda: session.sample(options, {1: truth}), number=1, repeat=5)) / steps
 
 
 def coverage(model: Path, data: Path) -> dict[str, object]:

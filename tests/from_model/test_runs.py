@@ -187,8 +187,9 @@ def test_mean_field_advi_fails_where_the_posterior_is_correlated(project):
     arms = "arms: {nuts: {effort: auto}, advi: {method: meanfield}}\ntruth_from: nuts\nn_sims: 100"
     run = project.run(write(project, model, data, "mode: posterior\n" + arms), workers=2)
     assert [arm["verdict"] for arm in run.json["arms"]] == ["pass", "fail"]
-    factors = run.result.widen().tables["widen"].query("arm == 'advi' and quantity == 'slope'")
-    assert (factors.k > 2).all() and len(factors)
+    run.result.widen(plots=False)
+    factors = run.table("widen").query("arm == 'advi' and quantity == 'slope'")
+    assert (factors.k_z > 2).all() and len(factors)
 
 
 @pytest.mark.slow

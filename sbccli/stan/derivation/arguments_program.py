@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from sbccli.stan.derivation.densities import StanDensity, Typed
-from sbccli.stan.derivation.names import declaration
+from sbccli.stan.derivation.names import declaration, slice_after
 from sbccli.stan.derivation.observations import Observation, Observations
 from sbccli.stan.derivation.own_draws import DrawNames, by_bisection, by_summation
 from sbccli.stan.syntax.dataflow import adds_to_target
@@ -175,8 +175,8 @@ class ArgumentsProgram:
             body = self._elements(Typed(Expr("index", "", (whole.grouped, named(row))), inner), depth + 1)
             return [Statement("for", row, (Expr("literal", "1"), value.shape[0]), (block_of_statements(body),))]
         by_rows = Expr("postfix", "'", (whole.grouped,)) if declared.axes == 2 else whole
-        place = named(f"{self.names.numbers}[({self.at} + 1):({self.at} + {value.count})]")
-        return self._write([(place, Expr("call", "to_vector", (by_rows,)))], value.count)
+        place = slice_after(self.names.numbers, self.at, value.count)
+        return self._write([(place, Expr("call", "to_vector", (by_rows,)))], show(value.count))
 
     def _write(self, values: Sequence[tuple[Expr, Expr]], count: str) -> Statements:
         """With a length of 0 it only counts."""

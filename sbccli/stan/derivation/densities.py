@@ -7,7 +7,6 @@ from sbccli.expressions.family import REAL
 from sbccli.expressions.laws import FAMILIES
 from sbccli.stan.derivation.inlining import can_be_summed, companion, definition_of
 from sbccli.stan.derivation.typing_by_stanc import types_at
-from sbccli.stan.syntax.printing import show
 from sbccli.stan.syntax.tree import EMPTY, Expr, Function, Statement, Tree, Type, sum_of
 
 _BOUNDED_BY = {"uniform": (0, 1), "pareto": (0,), "pareto_type_2": (0,)}
@@ -43,9 +42,10 @@ class Typed:
         return [Expr("index", "", (sizes, Expr("literal", str(axis)))) for axis in axes]
 
     @property
-    def count(self) -> str:
-        """Of its elements, as Stan code."""
-        return " * ".join(map(show, self.shape)) or "1"
+    def count(self) -> Expr:
+        """Of its elements."""
+        first, *others = self.shape or [Expr("literal", "1")]
+        return Expr("product", " ".join("*" * len(others)), (first, *others)) if others else first
 
     @property
     def sized_type(self) -> Type:

@@ -13,6 +13,8 @@ from sbccli.stan.syntax.tree import (
     Statement,
     Statements,
     Type,
+    named,
+    sum_of,
 )
 
 
@@ -46,3 +48,8 @@ def declaration(declared: Type, name: str, *value: Expr) -> Statement:
 def as_locals(body: Statements) -> list[Statement]:
     """A block's statements, fit to stand inside another."""
     return [replace(one, type=one.type.unconstrained) if one.type else one for one in body]
+
+
+def slice_after(vector: str, position: str, count: Expr) -> Expr:
+    ends = (sum_of([(1, named(position)), (1, offset)]).grouped for offset in (Expr("literal", "1"), count))
+    return Expr("index", "", (named(vector), Expr("range", "", tuple(ends))))

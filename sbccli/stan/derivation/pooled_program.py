@@ -1,11 +1,13 @@
-"""The model with each observation statement followed by the same statement about the replicate."""
+"""The model with each observation statement made once more, about a replicate."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
-from sbccli.stan.derivation.names import declaration
+from sbccli.stan.derivation.names import as_locals, declaration, declared_in, slice_after
 from sbccli.stan.derivation.observations import Observation, Observations
+from sbccli.stan.syntax.dataflow import TARGET, Dataflow, only_for
 from sbccli.stan.syntax.printing import show_program
 from sbccli.stan.syntax.tree import (
     DATA,
@@ -23,7 +25,7 @@ from sbccli.stan.syntax.tree import (
     verbatim,
 )
 
-HEADING = "Derived by sbc from {}. Each observation statement is followed by the same one for a replicate."
+HEADING = "Derived by sbc from {}. Each observation statement is made once more, about a replicate."
 
 
 class ReplicateNames(NamedTuple):
@@ -43,72 +45,82 @@ class PooledProgram:
         for number, observation in self.chosen.items():
             values = names.new(f"{next(iter(observation.outcome.expression.names), 'constant')}_again")
             self.replicates[number] = ReplicateNames(values, names.new(f"n_{values}"), names.new(f"{values}_used"))
-        self.twins = {one.holder: named(names.new(f"{one.holder}_again")) for one in self.chosen.values() if one.holder}
         self.value, self.position, self.index = names.new("replicate"), names.new("position"), names.numbered("element")
-        self.early_total = names.new("replicate_log_lik")
         loops = (one for one in statements_in(observations.body) if one.kind in ("for", "while"))
         self.repeated = {statement for loop in loops for statement in loop.walk()}
-        self.early = set(statements_in(tree.block(TRANSFORMED)))
+        early = set(statements_in(tree.block(TRANSFORMED)))
+        # A second statement in a loop would keep stanli from vectorising it, at a cost of up to ten times.
+        apart = {
+            number: one for number, one in self.chosen.items() if one.holder or one.statement in self.repeated | early
+        }
+        beside = {number: one for number, one in self.chosen.items() if number not in apart}
 
+        model: Statements = edited(tree.block(MODEL), partial(self._with_replicate, beside))
+        if apart:
+            is_early = any(one.statement in early for one in apart.values())
+            twins = {
+                name: named(names.new(f"{name}_again")) for name in declared_in(tree.block(TRANSFORMED)) if is_early
+            }
+            second = self._second_pass(observations.body if is_early else tree.block(MODEL), apart)
+            model = [block_of_statements(model), block_of_statements(renamed(as_locals(second), twins))]
         inputs = []
         for number, (values, length, _) in self.replicates.items():
             kind = f"array[{length}] int" if self.chosen[number].densities[0].is_discrete else f"vector[{length}]"
             inputs.append(verbatim(f"int {length};\n{kind} {values};"))
-        blocks = {
-            DATA: [*tree.block(DATA), *inputs],
-            MODEL: [*self._counters(is_early=False), *self._with_replicate(tree.block(MODEL))],
-        }
-        if any(one.statement in self.early for one in self.chosen.values()):
-            # That block can have no integers of its own, so its statements go into an inner one.
-            outer, inner = _declarations_apart(self._with_replicate(tree.block(TRANSFORMED)))
-            total = verbatim(f"real {self.early_total} = 0;")
-            blocks[TRANSFORMED] = [*outer, total, block_of_statements([*self._counters(is_early=True), *inner])]
-            blocks[MODEL].append(verbatim(f"target += {self.early_total};"))
+        blocks = {DATA: [*tree.block(DATA), *inputs], MODEL: model}
         self.text = show_program(tree.with_blocks(blocks), HEADING.format(observations.model.name))
 
-    def _counters(self, *, is_early: bool) -> list[Statement]:
-        counted = {number: one.statement for number, one in self.chosen.items() if one.statement in self.repeated}
-        numbers = [number for number, statement in counted.items() if (statement in self.early) == is_early]
-        return [verbatim(f"int {self.replicates[number].used} = 0;") for number in numbers]
+    def _with_replicate(self, chosen: Mapping[int, Observation], statement: Statement) -> Statements | None:
+        if not (added := self._again(chosen, statement)):
+            return None
+        # An assignment may change what its own density reads.
+        return [*added, statement] if statement.kind == "assignment" else [statement, *added]
 
-    def _with_replicate(self, body: Statements) -> Statements:
-        def followed(statement: Statement) -> Statements | None:
-            added = self._twin(statement) if statement.kind != "for" and self.twins.keys() & statement.assigned else []
-            for number, observation in self.chosen.items():
-                if observation.statement is statement:
-                    added += self._again(number, observation)
-            if not added:
+    def _second_pass(self, body: Statements, chosen: Mapping[int, Observation]) -> Statements:
+        """As much of the program as these observations need, with the replicate in the place of what they observe."""
+        flow, statements = Dataflow(body), {observation.statement for observation in chosen.values()}
+        read = {name for one in chosen.values() for name in (*one.term.names, *flow.conditions[one.statement])}
+        read |= {
+            name
+            for one in chosen.values()
+            for argument in one.densities[0].arguments
+            for name in argument.expression.names
+        }
+        needed = flow.upstream(read) - {TARGET}
+
+        def changed(statement: Statement) -> Statements | None:
+            for number, observation in chosen.items():
+                if observation.holder and any(density.statement is statement for density in observation.densities):
+                    setup, value = self._next_value(number)
+                    return _scoped(setup, [statement.with_expressions(_about(observation, value))])
+            if statement not in statements:
                 return None
-            # An assignment may change what its own density reads.
-            is_first = statement.kind == "assignment" and not self.twins.keys() & statement.assigned
-            return [*added, statement] if is_first else [statement, *added]
+            return [*self._again(chosen, statement), *([statement] if needed.intersection(statement.assigned) else [])]
 
-        return edited(body, followed)
+        counted = (number for number, observation in chosen.items() if observation.statement in self.repeated)
+        counters = [verbatim(f"int {self.replicates[number].used} = 0;") for number in counted]
+        return [*counters, *edited(only_for(body, needed, also=statements), changed)]
 
-    def _twin(self, statement: Statement) -> list[Statement]:
-        """A mixture of the replicate gathers its components in a variable of its own."""
-        for number, observation in self.chosen.items():
-            if any(density.statement is statement for density in observation.densities):
-                setup, value = self._next_value(number)
-                return _scoped(setup, renamed([statement.with_expressions(_about(observation, value))], self.twins))
-        return list(renamed([statement], self.twins))
-
-    def _again(self, number: int, observation: Observation) -> list[Statement]:
-        statement, (setup, value) = observation.statement, self._next_value(number)
-        if statement.kind == "tilde":
-            call, *bounds = statement.expressions
-            again = replace(
-                statement, expressions=(replace(call, parts=observation.densities[0].of(value).parts), *bounds)
-            )
-        else:
-            term = observation.term.rewritten(_about(observation, value))
-            total = sum_of([(1, term), *([(-1, observation.normaliser)] if observation.normaliser else [])])
-            again = Statement("target", "", (total,))
-            if statement in self.early:
-                again = Statement("assignment", "+=", (named(self.early_total), total))
-        added = _scoped([] if observation.holder else setup, renamed([again], self.twins))
-        if statement in self.repeated:
-            added.append(verbatim(f"{self.replicates[number].used} += {observation.outcome.count};"))
+    def _again(self, chosen: Mapping[int, Observation], statement: Statement) -> list[Statement]:
+        """What this statement becomes for the replicate."""
+        added: list[Statement] = []
+        for number, observation in chosen.items():
+            if observation.statement is not statement:
+                continue
+            setup, value = self._next_value(number)
+            if statement.kind == "tilde":
+                call, *bounds = statement.expressions
+                again = replace(
+                    statement, expressions=(replace(call, parts=observation.densities[0].of(value).parts), *bounds)
+                )
+            else:
+                terms = [(1, observation.term.rewritten(_about(observation, value)))]
+                terms += [(-1, observation.normaliser)] if observation.normaliser else []
+                again = Statement("target", "", (sum_of(terms),))
+            added += _scoped([] if observation.holder else setup, [again])
+            if statement in self.repeated:
+                used = named(self.replicates[number].used)
+                added.append(Statement("assignment", "+=", (used, observation.outcome.count)))
         return added
 
     def _next_value(self, number: int) -> tuple[list[Statement], Expr]:
@@ -118,7 +130,7 @@ class PooledProgram:
         if not outcome.type.axes:
             return [], named(f"{values}[{used} + 1]" if is_repeated else f"{values}[1]")
         if outcome.type.axes == 1 and not observation.densities[0].own:
-            return [], named(f"{values}[({used} + 1):({used} + {outcome.count})]" if is_repeated else values)
+            return [], slice_after(values, used, outcome.count) if is_repeated else named(values)
         indices = list(map(self.index, range(outcome.type.axes)))
         fill = verbatim(f"{self.position} += 1;\n{self.value}[{', '.join(indices)}] = {values}[{self.position}];")
         for size, index in zip(outcome.shape[::-1], indices[::-1], strict=True):
@@ -139,14 +151,3 @@ def _about(observation: Observation, value: Expr) -> Callable[[Expr], Expr | Non
     """Makes its densities those of this value. Their other arguments keep reading the observed data."""
     changed = {density.call: density.of(value) for density in observation.densities}
     return changed.get
-
-
-def _declarations_apart(body: Statements) -> tuple[list[Statement], list[Statement]]:
-    outer, inner = [], []
-    for statement in body:
-        if statement.type:
-            outer.append(replace(statement, expressions=()))
-            inner += [Statement("assignment", "=", (named(statement.text), value)) for value in statement.expressions]
-        else:
-            inner.append(statement)
-    return outer, inner

@@ -82,11 +82,11 @@ def _conditions_of_jumps(body: Statements, conditions: set[str]) -> set[str]:
     return found
 
 
-def only_for(body: Statements, needed: Collection[str]) -> tuple[Statement, ...]:
-    """Without what serves none of these variables, which must include all that they depend on."""
+def only_for(body: Statements, needed: Collection[str], also: Collection[Statement] = ()) -> tuple[Statement, ...]:
+    """Without what serves none of these variables, which must include all that they depend on. `also` stay."""
 
     def serves(statement: Statement) -> bool:
-        is_for_target = TARGET in needed and _bears_on_target(statement)
+        is_for_target = statement in also or (TARGET in needed and _bears_on_target(statement))
         return is_for_target or (statement.kind != "for" and any(name in needed for name in statement.assigned))
 
     def kept(statement: Statement) -> Statements | None:
