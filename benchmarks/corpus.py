@@ -1,19 +1,18 @@
 """`simulator: from_model` on other people's programs: `python -m benchmarks.corpus INDEX.csv [NAME...]`.
 
 The index has the columns `model` and `data`, with paths relative to it. Without names, each program is checked and
-fitted once with short chains. With names, those programs are run with all the defaults.
+fitted once with short chains. With names, those programs are run with all the defaults, into reports/corpus/.
 """
 
 import json
 import sys
 import timeit
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import SBC, measure, run_command
+from benchmarks.harness import ROOT, SBC, measure, run_command
 from sbccli.api.checking import given_experiment
 from sbccli.api.engines import with_fallbacks
 from sbccli.experiment.needs import FOR_CALIBRATION
@@ -53,10 +52,10 @@ def coverage(model: Path, data: Path) -> dict[str, object]:
 
 
 def verdict(model: Path, data: Path) -> str:
-    with TemporaryDirectory() as folder:
-        measure(run_command(model, folder, 200, "--data", data), codes=(0, 1, 3))
-        summary = json.loads(Path(folder, "summary.json").read_text())
-        smallest = pd.read_csv(Path(folder, "summary.csv")).p_adjusted.min()
+    folder = ROOT / "reports" / "corpus" / model.stem
+    measure(run_command(model, folder, 200, "--data", data), codes=(0, 1, 3))
+    summary = json.loads((folder / "summary.json").read_text())
+    smallest = pd.read_csv(folder / "summary.csv").p_adjusted.min()
     (arm,), tested = summary["arms"], sum(summary["quantities"].values()) - summary["quantities"]["constant"]
     cells = [tested, arm["verdict"], f"{smallest:.2g}", arm["divergent"], arm["high_rhat"]]
     return " | ".join(map(str, cells))
