@@ -14,7 +14,8 @@ from sbccli.stan.description import Description, hash_of
 
 
 def executable_for(described: Description, toolchain: Toolchain, say: Say) -> Path:
-    shown = described.source.file.shown
+    # A derived program is not on the disk, so its path would mislead.
+    shown = described.name if described.source.is_derived else described.source.file.shown
     folder = cache_folder() / "models" / hash_of([described.code.text, _build_settings(toolchain)])[:32]
     if not (folder / "model").exists():
         with locked(folder.with_suffix(".lock"), say, f"compiling {shown}"):
