@@ -14,7 +14,7 @@ from sbccli.experiment.spec import Arm, Scenario
 from sbccli.fitters.base import WHOLE, Diagnostics
 from sbccli.fitters.nuts import stan_fitter
 from sbccli.fitters.python_fitter import PythonFitter, outline
-from sbccli.posterior.base_fits import MAX_SEEDS, BaseFit
+from sbccli.posterior.base_fits import MAX_SEEDS, BaseFit, is_poor_base_fit
 from sbccli.posterior.first_fit import first_fit
 from sbccli.runner.datasets import Dataset
 from sbccli.stan.program import Program
@@ -114,6 +114,11 @@ def stan_source(context: CheckContext, scenario: Scenario, arm: Arm, *, is_prior
         )
     if draws is None:
         raise arm.where.error(f"{program.name} gave no fit to the observed data: {diagnostics.message}")
+    if is_poor_base_fit(diagnostics, base.size) and not is_prior:
+        context.say(
+            f"The fit of {program.name} to the observed data mixed poorly (R-hat {diagnostics.rhat:.2f}, ESS "
+            f"{diagnostics.ess_for_rule:.0f}), so a run on its truths cannot pass"
+        )
     identity = stan_code(program, arm.fit)
     parameters = tuple(program.interface.parameters)
     return TruthSource(arm.name, arm, base, parameters, program, identity, diagnostics, draws, seconds)

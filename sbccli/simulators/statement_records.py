@@ -70,12 +70,7 @@ class Runs:
         laws = [_law_of(kind.density, numbers, places) for kind, places in self.records if kind.density]
         if self.records[-1][0].density:
             return laws[0]
-        ((role, places),) = self.records[-1][1].items()
-        log_weights = numbers[places]
-        if role == "totals":
-            # The weights are what is left of each component's total once its density is taken out.
-            observed = self.read(numbers, "outcome")[None]
-            log_weights = log_weights - np.stack([law.log_density(observed)[0] for law in laws], axis=-1)
+        log_weights = numbers[self.records[-1][1]["log weights"]]
         return Mixture(softmax(log_weights, axis=-1)[None], laws)
 
 

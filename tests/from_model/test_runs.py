@@ -154,6 +154,14 @@ def test_a_base_fit_shows_its_progress(project, monkeypatch, engine):
     assert re.search(r"so far: chain \d, iteration [\d,]+ of 41,000 \(", project.sbc("check", "e.yaml").text)
 
 
+def test_a_poor_base_fit_is_named_before_the_fits(project):
+    write(project, NORMAL.replace("normal(mu, 1)", "normal(abs(mu), 0.1)"), DATA)
+    assert (
+        "so a run on its truths cannot pass"
+        in project.sbc("check", "m.stan", "--data", "d.json", "--set=fit.chains=12").text
+    )
+
+
 def test_a_base_fit_is_made_again_only_if_it_would_differ(project, own_base_fits):
     def is_fitted(*settings, model=NORMAL, data=DATA):
         project.write("e.yaml", write(project, model, data))

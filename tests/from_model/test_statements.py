@@ -276,6 +276,15 @@ def test_what_shows_only_when_it_runs_is_refused(project, statement, functions, 
     assert run.code == 2 and "m.stan:9:" in run.text and reason in run.text, run.text
 
 
+def test_a_mixture_keeps_its_weights_beside_a_component_that_is_far_away(project):
+    components = "w[1] = log(P) + normal_lpdf(y[n] | P, 1); w[2] = log1m(P) + normal_lpdf(y[n] | 1e12, 1);"
+    statement = f"for (n in 1:N) {{ vector[2] w; {components} target += log_sum_exp(w); }}"
+    (job,) = project.plan(write(project, program([statement]), DATA)).jobs
+    truth = {"p": np.array([0.25])}
+    drawn = np.array([job.source.draw(sim, truth=truth).values["y_again"] for sim in range(1, 201)])
+    assert (drawn < 1e6).mean() == pytest.approx(0.25, abs=0.06)
+
+
 def test_a_models_own_names_do_not_clash_with_ours(project):
     names = ["y_again", "n_y_again", "records", "n_written", "total", "drawn", "replicate", "row_number", "element"]
     model = program(

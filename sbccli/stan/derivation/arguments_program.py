@@ -98,25 +98,23 @@ class ArgumentsProgram:
         if statement.body:
             return None
         records: list[Statement] = []
+        kept = statement
         for number, observation in enumerate(self.observations.found):
+            # Without its densities, what a mixture gathers are its log weights.
+            zeros = {density.call: Expr("literal", "0") for density in observation.densities}
             for position, density in enumerate(observation.densities, 1):
                 if density.statement is statement:
                     records += self._of_density(number, observation, density, position)
+                    kept = kept.with_expressions(zeros.get) if observation.holder else kept
             if observation.totals and observation.statement is statement:
-                records += self._end_of_mixture(number, observation, observation.totals)
+                weights = Expr("call", "to_vector", (observation.totals.rewritten(zeros.get),))
+                records += self._record(number, None, {"log weights": Typed(weights, Type("vector"))})
         is_dropped = statement.kind in ("target", "tilde") or statement.assigned == ["jacobian"]
         if statement.kind == "call":
             is_dropped = adds_to_target(statement) or statement.expressions[0].text == "print"
         if is_dropped:
             return records
-        return [*records, replace(statement, type=statement.type.unconstrained) if statement.type else statement]
-
-    def _end_of_mixture(self, number: int, observation: Observation, totals: Expr) -> Statements:
-        role = "totals"
-        if not observation.holder:
-            zeros = {density.call: Expr("literal", "0") for density in observation.densities}
-            role, totals = "log weights", totals.rewritten(zeros.get)
-        return self._record(number, None, {role: Typed(Expr("call", "to_vector", (totals,)), Type("vector"))})
+        return [*records, replace(kept, type=kept.type.unconstrained) if kept.type else kept]
 
     def _of_density(self, number: int, observation: Observation, density: StanDensity, position: int) -> Statements:
         outcome = density.outcome
