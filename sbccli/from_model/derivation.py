@@ -106,7 +106,8 @@ class Derivation:
             raise self.refusal(
                 suspect,
                 f"what {whole.program.name} adds for a replicate is not the density that it is drawn from (their "
-                f"difference varies by {spread:.3g}), as when the weights of a mixture do not add up to 1",
+                f"difference varies by {spread:.3g}). The weights of a mixture may not add up to 1, or Stan's density "
+                "may lose its digits at an extreme draw",
             )
 
     @property

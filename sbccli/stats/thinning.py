@@ -26,6 +26,7 @@ class Mixing(NamedTuple):
     rhat: float
 
 
+@np.errstate(invalid="ignore")
 def mixing(draws: Array) -> Mixing:
     """`draws` has the axes quantity, chain, iteration. Constant quantities are left out."""
     low, high = draws.min(axis=(1, 2)), draws.max(axis=(1, 2))
