@@ -84,9 +84,9 @@ class _Worker:
         self.busy_since = 0.0
         self.typical_seconds = SECONDS_QUEUED
 
-    @property
-    def room(self) -> int:
-        capacity = max(1, min(MAX_QUEUED, int(SECONDS_QUEUED / self.typical_seconds)))
+    def room_for(self, work: bytes) -> int:
+        # Its pace at other work says nothing of this.
+        capacity = max(1, min(MAX_QUEUED, int(SECONDS_QUEUED / self.typical_seconds))) if work is self.work else 1
         return capacity - len(self.queue) if len(self.queue) <= capacity // 2 else 0
 
     def give(self, work: bytes, tasks: list[tuple[Any, bool]]) -> None:
@@ -171,7 +171,7 @@ class LocalExecutor:
         try:
             while True:
                 for worker in self.workers:
-                    if batch := take(worker.room):
+                    if batch := take(worker.room_for(message)):
                         worker.give(message, batch)
                 while len(self.workers) < self.size and (batch := take(1)):
                     self.workers.append(self.start_worker())

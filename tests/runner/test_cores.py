@@ -1,8 +1,11 @@
 import os
+import time
+from contextlib import closing
 
 import pytest
 
 from sbccli.workers import local
+from sbccli.workers.local import LocalExecutor
 
 
 @pytest.mark.parametrize(
@@ -22,3 +25,18 @@ def test_the_default_is_what_the_scheduler_and_the_container_allow(project, monk
     monkeypatch.setattr(local, "CGROUP", project.folder)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
     assert local.usable_cores() == cores
+
+
+def test_slow_tasks_are_shared_out_after_quick_ones_of_another_kind():
+    handed_out = []
+
+    def slow_tasks():
+        for _ in range(10):
+            handed_out.append(0.3)
+            yield 0.3
+
+    with LocalExecutor(2) as executor:
+        list(executor.run(abs, range(500), lambda _: 60))
+        with closing(executor.run(time.sleep, slow_tasks(), lambda _: 60)) as results:
+            next(filter(None, results))
+    assert len(handed_out) == 2
