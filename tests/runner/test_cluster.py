@@ -129,6 +129,14 @@ def test_stan_gives_the_local_ranks_although_a_worker_is_killed(project, cluster
 
 
 @pytest.mark.slow
+def test_derived_programs_reach_the_workers(project, cluster):
+    project.write("m.stan", "data { vector[2] y; } parameters { real mu; } model { y ~ normal(mu, 1); }")
+    text = "mode: posterior\nmodel: m.stan\ndata: {y: [1, 2]}\nsimulator: from_model\nfit: {effort: auto}\nalpha: 0.001"
+    cluster.add_worker("deriving")
+    assert project.finish(start(project, cluster, text)).pit_bytes == project.run(text, out="local").pit_bytes
+
+
+@pytest.mark.slow
 def test_a_worker_compiles_for_cmdstan_into_its_own_cache(project, cluster):
     text = NORMAL + "fit: {engine: cmdstan}"
     cluster.add_worker("compiling")
