@@ -113,6 +113,9 @@ class _StablePickler(_Pickler):
         if type(item) is dict and ("_cloudpickle_submodules" in item or "__package__" in item):
             # Which submodules happen to be loaded, and where the calling script lies.
             return [pair for pair in item.items() if pair[0] not in ("_cloudpickle_submodules", "__file__")]
+        if type(item) is dict and "__firstlineno__" in item:
+            # Where a class stands in its file.
+            return [pair for pair in item.items() if pair[0] != "__firstlineno__"]
         return None
 
 
