@@ -45,7 +45,7 @@ def changes(
         if is_relevant and before.get(key) != after.get(key):
             found.append(_in_words(key, before.get(key), after.get(key)))
     # A derived program only follows its model.
-    edited = [name for name in _edited(old.input_hashes, new.input_hashes) if Path(name).parent.name != DERIVED]
+    edited = [name for name in _edited(old.input_hashes, new.input_hashes) if not Path(name).match(f"{DERIVED}/*.stan")]
     edited += [path for path in also_edited if os.path.basename(path) not in map(os.path.basename, edited)]
     found += [f"{name} was edited" for name in edited]
     found += [f"{name} {old.versions[name]} -> {new.versions[name]}" for name in changed_versions(old, new)]

@@ -137,6 +137,15 @@ def test_bad_requests(project, arguments, message):
     assert run.code == 2 and message in run.text, run.text
 
 
+def test_an_edit_is_named_in_the_users_files_and_not_in_derived_ones(project):
+    experiment = write(project, NORMAL, DATA, AUTO + "n_sims: 12").replace("d.json", "derived/d.json")
+    project.write("derived/d.json", json.dumps(DATA))
+    project.run(experiment)
+    project.write("derived/d.json", json.dumps(DATA | {"y": Y[::-1]}))
+    project.write("m.stan", NORMAL.replace("normal(0, 1)", "normal(0, 2)"))
+    assert sorted(re.findall(r"(\S+) was edited", project.run(experiment).text)) == ["derived/d.json", "m.stan"]
+
+
 def test_a_budget_chooses_the_same_run_again(project):
     experiment = write(project, NORMAL, DATA, AUTO)
     first, again = (project.run(experiment, budget="1s") for _ in range(2))
