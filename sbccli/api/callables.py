@@ -110,12 +110,10 @@ class _StablePickler(_Pickler):
             return item.encode(errors="surrogatepass")
         if type(item) in (set, frozenset):
             return [type(item).__name__, *sorted(item, key=repr)]
-        if type(item) is dict and ("_cloudpickle_submodules" in item or "__package__" in item):
-            # Which submodules happen to be loaded, and where the calling script lies.
-            return [pair for pair in item.items() if pair[0] not in ("_cloudpickle_submodules", "__file__")]
-        if type(item) is dict and "__firstlineno__" in item:
-            # Where a class stands in its file.
-            return [pair for pair in item.items() if pair[0] != "__firstlineno__"]
+        if type(item) is dict and item.keys() & {"_cloudpickle_submodules", "__package__", "__firstlineno__"}:
+            # Which submodules happen to be loaded, where the calling script lies, and where a class stands in it.
+            incidental = "_cloudpickle_submodules", "__file__", "__firstlineno__"
+            return [pair for pair in item.items() if pair[0] not in incidental]
         return None
 
 

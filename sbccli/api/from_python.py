@@ -12,7 +12,7 @@ import numpy as np
 
 from sbccli.api.arguments import UNNAMED, Names, as_names
 from sbccli.api.callables import IN_TWO_HALVES, script_for
-from sbccli.api.templates import experiment_for
+from sbccli.api.templates import keys_for_model
 from sbccli.errors import InputError, Location, require_known
 from sbccli.experiment.document import write_yaml
 from sbccli.experiment.files import SourceFile, read_file
@@ -38,30 +38,30 @@ class GivenExperiment:
             self.written = SourceFile(Path(UNNAMED).absolute(), write_yaml(self._content(experiment)).encode())
         else:
             self.written = experiment
-        self.data_of_model: SourceFile | None = None
-        if isinstance(data, str | os.PathLike):
-            if not self._is_model:
-                raise Location("--data").error(
-                    "this goes with a Stan program", "name the file under `data:` in the experiment"
-                )
-            self.data_of_model, data = read_file(Path(data), Location("--data")), None
-        elif data is not None and self._is_model:
-            self.data_of_model, data = self._json_file(self._data_mapping(data)), None
+        self.keys_of_model: dict[str, object] = {}
+        if isinstance(experiment, Path) and experiment.suffix.lower() == ".stan":
+            self.keys_of_model, data = keys_for_model(experiment, self._data_file(data)), None
+        elif isinstance(data, str | os.PathLike):
+            raise Location("--data").error(
+                "this goes with a Stan program", "name the file under `data:` in the experiment"
+            )
         if data is not None:
             for name, value in self._data_mapping(data).items():
                 if not re.fullmatch(NAME, name):
                     raise _at(("data", name)).error("this is not a valid name", "use letters, digits and `_`")
                 self.change({f"data.{name}": value})
 
-    @property
-    def _is_model(self) -> bool:
-        return isinstance(self.written, Path) and self.written.suffix.lower() == ".stan"
+    def _data_file(self, data: Any) -> SourceFile | None:
+        if isinstance(data, str | os.PathLike):
+            return read_file(Path(data), Location("--data"))
+        return None if data is None else self._json_file(self._data_mapping(data))
 
     def written_for(self, needs: Needs) -> Path | SourceFile:
         """A Stan program stands for the experiment that derives its simulator."""
-        if isinstance(self.written, Path) and self._is_model:
-            return experiment_for(self.written, self.data_of_model, needs)
-        return self.written
+        if not self.keys_of_model:
+            return self.written
+        content = dict([needs.truths_for_a_model]) | self.keys_of_model
+        return SourceFile(Path(str(self.keys_of_model["model"])), write_yaml(content).encode())
 
     def change(self, settings: Mapping[str, Any] | Names) -> None:
         """By dotted key, or as `KEY=VALUE` texts."""

@@ -5,10 +5,9 @@ from pathlib import Path
 
 from sbccli.errors import InputError, Location
 from sbccli.experiment.data import Data
-from sbccli.experiment.document import TO_FILL_IN, write_yaml
+from sbccli.experiment.document import TO_FILL_IN
 from sbccli.experiment.examples import example_files
 from sbccli.experiment.files import SourceFile, read_file
-from sbccli.experiment.needs import Needs
 from sbccli.experiment.schema import FROM_MODEL
 from sbccli.experiment.spec import StanSource
 from sbccli.readings.registry import MAIN, READINGS, reading_named
@@ -26,14 +25,13 @@ def write_template(model: Path, data: Path | None, path: Path) -> bool:
     return f": {TO_FILL_IN}" in text
 
 
-def experiment_for(model: Path, data: SourceFile | None, needs: Needs) -> SourceFile:
-    """What a Stan program and its data stand for."""
-    path = read_file(model, Location("model")).path
-    content: dict[str, object] = dict([needs.truths_for_a_model, ("model", str(path))])
+def keys_for_model(model: Path, data: SourceFile | None) -> dict[str, object]:
+    """What a Stan program and its data stand for, apart from where the truths come from."""
+    keys: dict[str, object] = {"model": str(read_file(model, Location("model")).path)}
     if data:
         counts = _template(model, data, None, Path()).counts
-        content["data"] = [str(data.path), counts] if counts else str(data.path)
-    return SourceFile(path, write_yaml(content | {"simulator": FROM_MODEL}).encode())
+        keys["data"] = [str(data.path), counts] if counts else str(data.path)
+    return keys | {"simulator": FROM_MODEL}
 
 
 def copy_example(name: str, folder: Path) -> tuple[str, Path]:

@@ -58,10 +58,10 @@ def replacing_source(
 
 def _check_within_bounds(source: DerivedSource, outcomes: Iterable[str]) -> None:
     """Stan checks the declared bounds of data, but they do not truncate their distribution."""
-    model = source.model
+    model, trials = source.model, TrialDatasets(source)
     for name in outcomes:
         lower, upper = declared_bounds(model.declarations[name], model, source.data.values)
-        for dataset in TrialDatasets(source).first(DATASETS_TRIED) if np.isfinite([lower, upper]).any() else ():
+        for dataset in trials.first(DATASETS_TRIED) if np.isfinite([lower, upper]).any() else ():
             if (outside := (dataset.values[name] < lower) | (dataset.values[name] > upper)).any():
                 raise model.place_of(model.declarations[name].token).error(
                     f"the model's distribution of `{name}` gives {dataset.values[name][outside][0]:.3g}, which its "

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from sbccli.stan.derivation.densities import StanDensity, Typed
-from sbccli.stan.derivation.names import declaration, slice_after
+from sbccli.stan.derivation.names import as_locals, declaration, slice_after
 from sbccli.stan.derivation.observations import Observation, Observations
 from sbccli.stan.derivation.own_draws import DrawNames, by_bisection, by_summation
 from sbccli.stan.syntax.dataflow import adds_to_target
@@ -114,7 +114,7 @@ class ArgumentsProgram:
             is_dropped = adds_to_target(statement) or statement.expressions[0].text == "print"
         if is_dropped:
             return records
-        return [*records, replace(kept, type=kept.type.unconstrained) if kept.type else kept]
+        return [*records, *as_locals([kept])]
 
     def _of_density(self, number: int, observation: Observation, density: StanDensity, position: int) -> Statements:
         outcome = density.outcome

@@ -101,11 +101,10 @@ def density_of(
     if bounds and FAMILIES[family].scipy is None:
         raise NotObservableError(f"sbc cannot draw from a truncated `{name}`")
     ends = [*bounds, *(arguments[at] for at in _BOUNDED_BY.get(name, ()))]
-    if any(read in varying for end in ends for read in end.names):
-        raise NotObservableError("its support depends on a parameter, so a replicate would cut off the posterior")
     shifted = as_shifted(call, varying)
     # A lognormal density fades out so smoothly that NUTS does not notice where it ends.
-    if shifted and (bounds or name in _BOUNDED_BY or not (FAMILIES[family].support is REAL or name == "lognormal")):
+    has_end = bounds or name in _BOUNDED_BY or not (FAMILIES[family].support is REAL or name == "lognormal")
+    if (shifted and has_end) or any(read in varying for end in ends for read in end.names):
         raise NotObservableError("its support depends on a parameter, so a replicate would cut off the posterior")
     if name in _GLMS:
         arguments = _without_glm(name, _typed(tree, statement, arguments))

@@ -124,9 +124,12 @@ class Observations:
                 return Observation(statement, term, (density,), normaliser=truncation[0])
         return Observation(statement, term, (self._density(statement, term),))
 
-    def _density(self, statement: Statement, call: Expr, bounds: Sequence[Expr] = ()) -> StanDensity:
+    def _require_fixed_runs(self, statement: Statement) -> None:
         if self.varying & self.flow.conditions[statement]:
             raise NotObservableError("whether it runs depends on a parameter")
+
+    def _density(self, statement: Statement, call: Expr, bounds: Sequence[Expr] = ()) -> StanDensity:
+        self._require_fixed_runs(statement)
         return density_of(self.tree, statement, call, bounds, self.varying)
 
     def _mixture(self, statement: Statement, term: Expr) -> Observation | None:
@@ -147,8 +150,7 @@ class Observations:
         densities = tuple(self._density(writer, call) for (writer, _), (call,) in zip(pieces, calls, strict=True))
         if not all(one.is_one_draw and one.is_discrete == densities[0].is_discrete for one in densities):
             raise NotObservableError("its components are not Stan's own densities of a single observation")
-        if self.varying & self.flow.conditions[statement]:
-            raise NotObservableError("whether it runs depends on a parameter")
+        self._require_fixed_runs(statement)
         return Observation(statement, term, densities, totals=totals, holder=holder)
 
     def _of_data_in(self, total: Expr) -> list[Expr]:

@@ -72,8 +72,8 @@ def _check_no_summary(model: Description, body: Statements, changed: set[str]) -
     """Whether the copy should take `mean(y)` from the observed data or from the replicate depends on the simulator."""
     needed = Dataflow(body).upstream([TARGET])
     for statement in statements_in(body):
+        is_used = adds_to_target(statement) or needed.intersection(statement.assigned)
         for call in statement.calls:
-            is_used = adds_to_target(statement) or needed.intersection(statement.assigned)
             if is_used and call.text in _SUMMARIES and len(call.parts) == 1 and changed.intersection(call.names):
                 raise model.where(statement).error(
                     f"the likelihood depends on `{show(call)}`, so sbc cannot tell how a replicate enters it", INSTEAD

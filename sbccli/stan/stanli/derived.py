@@ -1,10 +1,11 @@
 """The programs that stanli runs in place of the user's, each for something that it cannot do with the whole."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from sbccli.stan.code import Code
 from sbccli.stan.declarations import declarations, in_block
+from sbccli.stan.derivation.names import as_locals
 from sbccli.stan.stanli.size_checks import with_size_checks
 from sbccli.stan.syntax.dataflow import Dataflow
 from sbccli.stan.syntax.printing import show_program
@@ -53,8 +54,7 @@ class Derived:
     @property
     def _unconstrained(self) -> Tree:
         tree = self.code.tree
-        free = [replace(one, type=one.type.unconstrained) for one in tree.block(PARAMETERS) if one.type]
-        return tree.with_blocks({PARAMETERS: free})
+        return tree.with_blocks({PARAMETERS: as_locals(tree.block(PARAMETERS))})
 
     @cached_property
     def parameters(self) -> tuple[str, list[str]]:
