@@ -24,6 +24,7 @@ from sbccli.runner.datasets import Dataset
 from sbccli.runner.seeds import stream
 from sbccli.simulators.base import Density, FitView, NoDensityError
 from sbccli.stan.failures import StanError
+from sbccli.stan.support import breaks_declared_constraint
 from sbccli.values import Values, is_plain
 
 # A change in the log density of this size is proof on its own.
@@ -193,8 +194,7 @@ def _rejected_truth(cases: Sequence[Densities], view: FitView) -> Comparison | N
             raise
         except StanError as error:
             reason = str(error)
-        # Stan's functions that undo a constraint are called `lb_free`, `simplex_free` and so on.
-        if "_free" in reason:
+        if breaks_declared_constraint(reason):
             reason += "; give the simulator the bounds declared there, as `half_normal` does"
         elif program.interface.has_solver or not _has_support(case):
             # A solver may give up, and a model may refuse a dataset. The fits will show either.

@@ -12,7 +12,7 @@ from sbccli.experiment import schema
 from sbccli.experiment.data import Data, read_json
 from sbccli.experiment.references import References
 from sbccli.experiment.schema import FitSection
-from sbccli.experiment.spec import FROM_PATHFINDER, POSTERIOR, PYTHON, FitSpec, Inits
+from sbccli.experiment.spec import CODE, FROM_PATHFINDER, POSTERIOR, PYTHON, FitSpec, Inits
 from sbccli.stats.convergence import MIN_DRAWS
 from sbccli.values import Values, is_plain
 
@@ -20,12 +20,24 @@ STAN_CHAINS, STAN_ITERATIONS = 4, 1000
 ADAPTATION = ("adapt_delta", "adapt_init_phase", "adapt_metric_window", "adapt_step_size")
 _IMPLY_EXACT = ("chains", "chain_ids", "iter_warmup", "iter_sampling", "adapt_engaged")
 PATHFINDER_PATHS, PATHFINDER_DRAWS = 4, 1000
+CODE_TEST_STEPS = 15
 
 At = Callable[..., Location]
 
 
 def fit_spec(section: FitSection, references: References, mode: str) -> FitSpec:
-    return replace(_fit_spec(section, references, mode), engine=section.engine)
+    if section.effort != CODE or section.python:
+        return replace(_fit_spec(section, references, mode), engine=section.engine)
+    # The other options stay valid, so that `--set fit.effort=code` works on any experiment.
+    others = {key: getattr(section, key) for key in section.model_fields_set - {"effort"}}
+    usual = fit_spec(FitSection.model_construct(**others), references, mode)
+    if usual.method != "nuts":
+        usual = FitSpec("nuts", "exact", usual.draws, usual.timeout, engine=usual.engine)
+    return replace(code_test_for(usual), draws=others.get("draws", CODE_TEST_STEPS))
+
+
+def code_test_for(usual: FitSpec) -> FitSpec:
+    return FitSpec("nuts", CODE, CODE_TEST_STEPS, usual.timeout, engine=usual.engine, base=usual)
 
 
 def _fit_spec(section: FitSection, references: References, mode: str) -> FitSpec:

@@ -122,7 +122,9 @@ class InertOptions(Section):
 
 
 class NutsOptions(Section):
-    effort: Literal["auto", "exact"] | None = None
+    effort: Literal["auto", "exact", "code"] | None = Field(
+        default=None, description="`exact` is the fit that you ship, and `code` tests only the model's code"
+    )
     chains: Integer | None = Field(default=None, ge=1, le=1000)
     chain_ids: Any = None
     iter_warmup: Integer | None = Field(default=None, ge=0, le=10**9)

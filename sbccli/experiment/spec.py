@@ -14,6 +14,7 @@ from sbccli.expressions.expression import Expression
 from sbccli.values import Values
 
 DEFAULT = "default"
+CODE = "code"
 PYTHON = "python"
 POSTERIOR = "posterior"
 STANLI, CMDSTAN = "stanli", "cmdstan"
@@ -106,6 +107,8 @@ class FitSpec:
     """Only those that the user gave, under cmdstanpy's names."""
     python: PythonFunction | None = None
     engine: str = STANLI
+    base: FitSpec | None = None
+    """The code test gives no posterior, so in posterior mode this fit supplies its truths."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from sbccli.errors import printable
 from sbccli.stan.replay_log import ReplayLog
 from sbccli.stats.pit import clip
 from sbccli.stats.predictives import Predictive, Rank
-from sbccli.values import Values
+from sbccli.values import Array, Values
 
 WHOLE = ""
 """The key of the posterior of a fit that gives only one."""
@@ -43,6 +43,8 @@ class Diagnostics:
     """The trouble may not recur on another day or machine: a timeout, a lost worker, a missing file."""
     simulator_failed: bool = False
     """Then the loss may depend on the truth, which that of a fit cannot."""
+    rejects_truth: bool = False
+    """The code test has found the truth outside the model's support."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "message", printable(self.message))
@@ -59,6 +61,8 @@ class Fit:
     """By the arms that it returns, each variable as a predictive or with the kept draws along its first axis."""
     chains: list[Values] = field(default_factory=list)
     """Unthinned, with `divergent__`; only in a replay."""
+    at_truth: Array | None = None
+    """For the code test: which draws are the truth itself, since a chain has not yet left it."""
 
     @classmethod
     def timed_out(cls, timeout: float) -> Self:
@@ -76,7 +80,7 @@ def joint_draws(posterior: Values, count: int, seed: int) -> Values:
 
 @dataclass(frozen=True)
 class Request:
-    """All that a fitter learns of a simulation. The truth is not in it."""
+    """All that a fitter learns of a simulation."""
 
     data: Values
     seed: int
@@ -85,11 +89,20 @@ class Request:
     tuning: Values = field(default_factory=dict)
     replay_log: ReplayLog | None = None
     """For a replay."""
+    truth: Values = field(default_factory=dict)
+    """Empty, unless the fitter starts at the truth."""
 
 
 class Fitter:
+    starts_at_truth: ClassVar[bool] = False
+
     def fit(self, request: Request) -> Fit:
         raise NotImplementedError
+
+    @property
+    def is_automatic(self) -> bool:
+        """Whether it chooses its own warm-up and length."""
+        return False
 
     @property
     def pilot_count(self) -> int:
@@ -103,6 +116,6 @@ class Fitter:
         """What the pilots teach; every later request carries it."""
         return {}
 
-    def four_chain_refit(self, request: Request) -> Diagnostics | None:
-        """The diagnostics of a more thorough fit, if the usual one could hide a cause of failure."""
+    def with_several_chains(self) -> Fitter | None:
+        """A fit whose chains start apart, and so can show separate modes."""
         return None

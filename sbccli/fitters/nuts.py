@@ -10,12 +10,13 @@ import numpy as np
 
 from sbccli.experiment.fit_settings import ADAPTATION, STAN_CHAINS, STAN_ITERATIONS
 from sbccli.experiment.spec import FitSpec
-from sbccli.fitters.base import WHOLE, Diagnostics, Fit, Request, Status
-from sbccli.fitters.stan_fitter import Approximation, StanFitter
-from sbccli.fitters.warmup import Warmed, diagonal_of, warm_up, with_metric
+from sbccli.fitters.base import WHOLE, Diagnostics, Fit, Fitter, Request, Status
+from sbccli.fitters.stan_fitter import StanFitter
+from sbccli.fitters.warmup import Warmed, warm_up, with_metric
 from sbccli.stan.draws import joined
 from sbccli.stan.failures import StanError, TimeLimitError
 from sbccli.stan.program import Chain, Program, Session, Start
+from sbccli.stats.metric import diagonal_of, shared_metric
 from sbccli.stats.thinning import Mixing, is_enough, kept_rows, mixing
 from sbccli.values import Values
 
@@ -54,8 +55,12 @@ class Nuts(StanFitter):
         return bool(self.program.interface.parameters) and not own & self.spec.options.keys()
 
     @property
+    def is_automatic(self) -> bool:
+        return self.spec.effort == "auto"
+
+    @property
     def pilot_count(self) -> int:
-        return PILOT_DATASETS if self.spec.effort == "auto" and self._learns_metric else 0
+        return PILOT_DATASETS if self.is_automatic and self._learns_metric else 0
 
     def pilot(self, request: Request) -> Values:
         try:
@@ -70,17 +75,15 @@ class Nuts(StanFitter):
         metrics = [pilot["inv_metric"] for pilot in pilots if pilot]
         if len({metric.shape for metric in metrics}) != 1:
             return {}
-        return {"inv_metric": np.exp(np.log(metrics).mean(axis=0))}
+        return {"inv_metric": shared_metric(metrics)}
 
     def attempt(self, session: Session, request: Request) -> Fit:
-        return (self._auto if self.spec.effort == "auto" else self._exact)(session, request)
+        return (self._auto if self.is_automatic else self._exact)(session, request)
 
-    def four_chain_refit(self, request: Request) -> Diagnostics | None:
-        """One chain cannot show that there are several modes."""
-        if self.spec.effort != "auto":
-            return None
-        # Only the diagnostics count, and four chains of Stan's length cannot supply any number of draws.
-        return Nuts(self.program, replace(self.spec, effort="exact", draws=STAN_CHAINS)).fit(request).diagnostics
+    def with_several_chains(self) -> Fitter:
+        if self.spec.effort == "exact" and self.spec.options.get("chains", STAN_CHAINS) > 1:
+            return self
+        return with_four_chains(self.program, self.spec)
 
     def _exact(self, session: Session, request: Request) -> Fit:
         options: dict[str, Any] = {"iter_warmup": STAN_ITERATIONS, "iter_sampling": STAN_ITERATIONS} | self.spec.options
@@ -174,5 +177,7 @@ class Nuts(StanFitter):
         return Fit(diagnostics, {WHOLE: posterior}, chains)
 
 
-def stan_fitter(program: Program, spec: FitSpec) -> StanFitter:
-    return (Nuts if spec.method == "nuts" else Approximation)(program, spec)
+def with_four_chains(program: Program, spec: FitSpec) -> Nuts:
+    options = {key: value for key, value in spec.options.items() if key not in ("chains", "chain_ids")}
+    # Only the diagnostics count, and four chains of Stan's length cannot supply any number of draws.
+    return Nuts(program, replace(spec, effort="exact", draws=STAN_CHAINS, options=options))

@@ -1,4 +1,4 @@
-"""The short warm-up of `effort: auto`: stages that each learn a metric, until one leaves it much as it was."""
+"""The short warm-up of automatic fits and pilots: stages that each learn a metric, until one leaves it as it was."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 from sbccli.stan.failures import StanError
 from sbccli.stan.program import Session, Start
-from sbccli.stats.metric import inv_metric
+from sbccli.stats.metric import diagonal_of, inv_metric
 from sbccli.values import Array
 
 # Each one's iterations, under 150 so that Stan adapts only the step size; and its largest tree depth, since long
@@ -31,12 +31,10 @@ def with_metric(options: Mapping[str, Any], metric: Array | None) -> dict[str, A
     return {**options, "inv_metric": metric, "metric": "dense_e" if metric.ndim == 2 else "diag_e"}
 
 
-def diagonal_of(metric: Array) -> Array:
-    return np.diag(metric) if metric.ndim == 2 else metric
-
-
-def warm_up(session: Session, start: Start, options: Mapping[str, Any], chain_ids: Iterator[int]) -> Warmed:
-    """Raises StanError if the chain is still climbing at the end."""
+def warm_up(
+    session: Session, start: Start, options: Mapping[str, Any], chain_ids: Iterator[int], *, must_arrive: bool = True
+) -> Warmed:
+    """With `must_arrive`, it raises StanError if the chain is still climbing at the end."""
     since_arrival: list[Array] = []
     for length, depth in STAGES:
         stage = {**options, "iter_warmup": length, "iter_sampling": 0, "save_warmup": True}
@@ -55,7 +53,7 @@ def warm_up(session: Session, start: Start, options: Mapping[str, Any], chain_id
         has_enough_draws = metric.ndim == 1 or len(positions) >= DRAWS_PER_DIMENSION * len(metric)
         if since_arrival and is_settled and has_enough_draws:
             break
-    if not since_arrival:
+    if must_arrive and not since_arrival:
         raise StanError("the chain has not reached the posterior")
     return Warmed(start, {**options, "iter_warmup": FINAL_STAGE})
 

@@ -51,6 +51,7 @@ def make_job(
     context, datasets, function = mode.context, mode.keys.current, arm.fit.python
     modules = context.modules(mode.scenario)
     identity, (datasets_code, files_read) = FitIdentity(arm, content, modules), mode.user_code(modules)
+    like_base_fit = None if fitter.starts_at_truth else mode.trials.source.seconds_of_fit(arm.name)
     job = Job(
         source=mode.trials.source,
         arm=arm.name,
@@ -66,7 +67,7 @@ def make_job(
         datasets_code=datasets_code,
         fits_code=context.user_code([function.file], trial.modules) if function and trial else UserCode(),
         continuous=found.continuous,
-        expected_seconds=trial.seconds if trial else mode.trials.source.seconds_of_fit(arm.name),
+        expected_seconds=trial.seconds if trial else like_base_fit,
     )
     return job, JobIdentity(identity, mode.keys.former, files_read, trial.files_read if trial else [])
 

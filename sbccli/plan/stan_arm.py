@@ -10,7 +10,7 @@ from sbccli.checks.mode import Mode, StanFindings
 from sbccli.checks.model import DATASETS_TO_START, ModelEvaluator
 from sbccli.experiment.spec import Arm, Experiment
 from sbccli.fitters.base import WHOLE
-from sbccli.fitters.nuts import stan_fitter
+from sbccli.fitters.choice import stan_fitter
 from sbccli.plan.arm import PlannedArm, make_job, make_record
 from sbccli.plan.log_lik import stan_log_lik
 from sbccli.plan.quantities import all_cells, quantities_of

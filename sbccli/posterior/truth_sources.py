@@ -12,7 +12,7 @@ from sbccli.checks.trial_fit import TrialFit, try_fitter
 from sbccli.errors import listing, suggest_key
 from sbccli.experiment.spec import Arm, Scenario
 from sbccli.fitters.base import WHOLE, Diagnostics
-from sbccli.fitters.nuts import stan_fitter
+from sbccli.fitters.choice import stan_fitter
 from sbccli.fitters.python_fitter import PythonFitter, outline
 from sbccli.posterior.base_fits import MAX_SEEDS, BaseFit, is_poor_base_fit
 from sbccli.posterior.first_fit import first_fit
@@ -78,8 +78,13 @@ def _offered(context: CheckContext, scenario: Scenario, arm: Arm, name: str) -> 
     return stan_source(context, scenario, arm)
 
 
+def _with_posterior(arm: Arm) -> Arm:
+    return replace(arm, fit=arm.fit.base or arm.fit)
+
+
 def observed_fit(context: CheckContext, scenario: Scenario, arm: Arm, program: Program) -> BaseFit:
     """Raises StanError if Stan crashes."""
+    arm = _with_posterior(arm)
     interface, evaluator = program.interface, ModelEvaluator(program, arm.data, arm.fit.timeout)
     arm.data.require_numbers(interface.inputs)
     _, output = example_output(evaluator, [Dataset({})], [], None)
@@ -104,6 +109,7 @@ def observed_fit(context: CheckContext, scenario: Scenario, arm: Arm, program: P
 
 
 def stan_source(context: CheckContext, scenario: Scenario, arm: Arm, *, is_prior: bool = False) -> TruthSource:
+    arm = _with_posterior(arm)
     program = context.load_for(arm, arm.model)
     base = observed_fit(context, scenario, arm, program)
     doing = f"Sampling the prior in {program.name}" if is_prior else f"Fitting {program.name} to the observed data"

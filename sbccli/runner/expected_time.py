@@ -20,7 +20,7 @@ def work_of(jobs: Sequence[Job], costs: Sequence[float], last: int) -> float:
     # Automatic fits sample longer in later simulations.
     margin = float(np.mean([ess_margin(math.ceil(sim)) for sim in np.linspace(1, max(1, last), 50)]))
     return last * sum(
-        cost * ((1 + margin) / 2 if job.fitter.pilot_count else 1) for job, cost in zip(jobs, costs, strict=True)
+        cost * ((1 + margin) / 2 if job.fitter.is_automatic else 1) for job, cost in zip(jobs, costs, strict=True)
     )
 
 

@@ -56,7 +56,8 @@ class Loop:
             expected.learn(job, self._known_seconds(self.jobs[job]))
         self.prepare(unfinished)
         for job, seconds in self.tune(unfinished, done).items():
-            expected.learn(job, FITS_PER_PILOT * seconds)
+            if self.jobs[job].fitter.is_automatic:
+                expected.learn(job, FITS_PER_PILOT * seconds)
         on_other_data: list[Task] = []
 
         def keep(task: Task, outcome: Outcome) -> None:

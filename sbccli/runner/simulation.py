@@ -20,7 +20,7 @@ from sbccli.stats.predictives import Predictive
 from sbccli.stats.thinning import ess_margin
 from sbccli.store.codec import decode, encode
 from sbccli.store.outcome import Outcome
-from sbccli.values import Values, leaves_of_draws
+from sbccli.values import Array, Values, leaves, leaves_of_draws
 from sbccli.workers.base import seconds_allowed
 
 
@@ -97,7 +97,8 @@ class Job:
     def request(self, dataset: Dataset, sim: int, purpose: Purpose = Purpose.FIT) -> Request:
         known = self.data | dataset.values
         data = {name: known[name] for name in self.inputs if name in known}
-        return Request(data, self.seed(sim, purpose), self.wanted, ess_margin(sim), self.tuning)
+        truth = dataset.values if self.fitter.starts_at_truth else {}
+        return Request(data, self.seed(sim, purpose), self.wanted, ess_margin(sim), self.tuning, truth=truth)
 
 
 def fit_seed(source: Source, arm: str, sim: int, purpose: Purpose = Purpose.FIT) -> int:
@@ -137,7 +138,8 @@ class Simulate:
         if task.purpose is Purpose.PILOT:
             return Outcome(Diagnostics(Status.OK), posterior=encode(job.fitter.pilot(request)))
         if task.purpose is Purpose.FOUR_CHAIN_REFIT:
-            return Outcome(job.fitter.four_chain_refit(request) or Diagnostics(Status.FAILED))
+            refitter = job.fitter.with_several_chains()
+            return Outcome(refitter.fit(request).diagnostics if refitter else Diagnostics(Status.FAILED))
         start = time.perf_counter()
         fit = job.fitter.fit(request)
         seconds = time.perf_counter() - start
@@ -171,8 +173,18 @@ def encoded_posterior(job: Job, fit: Fit, dataset: Dataset, request: Request) ->
                 totals, problem = stored.log_lik.evaluate(dataset.values, request, draws)
             except SimulationError as error:
                 totals, problem = np.full(1 + job.draws, np.nan), error
-            if problem:
+            if problem and not diagnostics.rejects_truth:
                 diagnostics = replace(diagnostics, message=str(problem), retry_on_resume=problem.is_transient)
             kept["truth"][JOINT_LOG_LIK], kept["draws"][JOINT_LOG_LIK] = totals[0, ...], totals[1:]
+        if fit.at_truth is not None and fit.at_truth.any():
+            _tie_with_truth(kept, dataset, fit.at_truth)
         parts[part] = kept
     return diagnostics, encode(parts.get(WHOLE, {"parts": parts}))
+
+
+def _tie_with_truth(kept: dict[str, Values], dataset: Dataset, at_truth: Array) -> None:
+    """Stan's copy of the truth differs from it by rounding, which must not decide a rank."""
+    truths = {leaf: array for name, value in dataset.values.items() for leaf, array in leaves(name, value)}
+    for leaf, truth in (truths | kept["truth"]).items():
+        if (draws := kept["draws"].get(leaf)) is not None and draws.shape[1:] == truth.shape:
+            kept["draws"][leaf] = np.where(at_truth.reshape(-1, *[1] * truth.ndim), truth, draws)

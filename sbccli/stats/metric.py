@@ -4,6 +4,8 @@ It minimises the Fisher divergence to a standard normal. For a normal posterior 
 are dimensions, and they need not come from the posterior. Arrays have a row for each draw.
 """
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from sbccli.values import Array
@@ -47,3 +49,38 @@ def _geometric_mean(spread: Array, curvature: Array) -> Array:
     inner_values, inner_vectors = np.linalg.eigh((vectors * roots).T @ spread @ (vectors * roots))
     half = (vectors / roots) @ inner_vectors * np.abs(inner_values) ** 0.25
     return half @ half.T
+
+
+def shared_metric(metrics: Sequence[Array]) -> Array:
+    """The geometric mean of several posteriors' inverse metrics. It is a matrix only if most of them are."""
+    diagonal = np.exp(np.mean([np.log(diagonal_of(metric)) for metric in metrics], axis=0))
+    if sum(metric.ndim == 2 for metric in metrics) <= len(metrics) / 2:
+        return diagonal
+    scales = np.sqrt(np.outer(diagonal, diagonal))
+    logs = [_of_eigenvalues(np.log, _as_matrix(metric) / scales) for metric in metrics]
+    mean = _of_eigenvalues(np.exp, np.mean(logs, axis=0)) * scales
+    return (mean + mean.T) / 2
+
+
+def step_size_under(metric: Array, own_metric: Array, own_step_size: float) -> float:
+    """What a step size becomes under another metric, for the same error in the energy.
+
+    That error grows with the fourth power of the step in each direction.
+    """
+    if metric.ndim == own_metric.ndim == 1:
+        return float(own_step_size / np.mean((metric / own_metric) ** 2) ** 0.25)
+    ratio = np.linalg.solve(_as_matrix(own_metric), _as_matrix(metric))
+    return float(own_step_size / (np.sum(ratio * ratio.T) / len(ratio)) ** 0.25)
+
+
+def diagonal_of(metric: Array) -> Array:
+    return np.diag(metric) if metric.ndim == 2 else metric
+
+
+def _as_matrix(metric: Array) -> Array:
+    return metric if metric.ndim == 2 else np.diag(metric)
+
+
+def _of_eigenvalues(function: Callable[[Array], Array], matrix: Array) -> Array:
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * function(values)) @ vectors.T

@@ -75,6 +75,7 @@ _MIGRATIONS = (
         digest TEXT NOT NULL, PRIMARY KEY (fingerprint, script, path)
     );
     """,
+    "ALTER TABLE fits ADD COLUMN rejects_truth INTEGER NOT NULL DEFAULT 0;",
 )
 FORMAT = 1 + len(_MIGRATIONS)
 _DIAGNOSTICS = [field.name for field in fields(Diagnostics)]
@@ -226,7 +227,7 @@ def _diagnostics(row: tuple[Any, ...]) -> Diagnostics:
     # SQLite keeps NaN as NULL.
     found |= {name: math.nan for name in ("rhat", "ess", "ess_for_rule", "pareto_k") if found[name] is None}
     found["status"] = Status(found["status"])
-    found |= {name: bool(found[name]) for name in ("retry_on_resume", "simulator_failed")}
+    found |= {name: bool(found[name]) for name in ("retry_on_resume", "simulator_failed", "rejects_truth")}
     found["converged"] = None if found["converged"] is None else bool(found["converged"])
     return Diagnostics(**found)
 
