@@ -73,7 +73,7 @@ def check(
         from sbccli.stan.stanli.isolation import isolated
 
         with isolated(local):
-            return check_for(command, given_experiment(_path_or_dict(experiment), **changes), listener)
+            return check_for(command, given_experiment(_path_or_dict(experiment), **changes), local, listener)
 
 
 def load(folder: PathLike, *, run: int | None = None) -> StoredResult:

@@ -118,7 +118,7 @@ class ReportFolder:
         self.store.set_note(reading.name, asdict(reading))
 
     def publish(self, reading: Reading, output: Output, run: StoredRun | None = None, view: View = EVERYTHING) -> None:
-        if run and output.verdict:
+        if run and output.verdict and not run.record.without_divergent:
             self.store.set_verdict(run.number, output.verdict)
         self._clear([reading.name])
         is_owner = self.is_owned_by(reading.name)

@@ -39,6 +39,12 @@ class Result:
         return self._output.verdict
 
     @property
+    def cause(self) -> str | None:
+        """`code`, `sampler` or `unknown`, after a `fail` or `inconclusive` of a Stan arm."""
+        cause = self._output.json.get("cause")
+        return cause and str(cause)
+
+    @property
     def exit_code(self) -> int:
         return int(self._output.exit_code)
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -118,12 +119,21 @@ class StoredResult(Result):
         scenarios: Names = (),
         baseline: str | None = None,
         folded: bool = False,
+        without_divergent: bool = False,
         workers: int | None = None,
         plots: bool = True,
         progress: bool | Progress = False,
     ) -> StoredResult:
         """Write the report of this run again, as `sbc report` does."""
-        run = self._run._replace(record=self._run.record.against(baseline))
+        if without_divergent:
+            self._require_calibration()
+        if without_divergent and self._run.record.early_stop:
+            raise InputError(
+                "--without-divergent: this run stopped early, on the evidence of all its fits",
+                "run it again without --fail-fast; it resumes",
+            )
+        record = replace(self._run.record.against(baseline), without_divergent=bool(without_divergent))
+        run = self._run._replace(record=record)
         with self._report_folder(worker_count(workers), plots, progress) as report:
             output = reading_named(self.command).read(report.store, run)
             report.rebuild(run, output, as_view(quantities, arms, scenarios, folded=folded))
@@ -170,6 +180,7 @@ class StoredResult(Result):
         self,
         sim: int | None = None,
         *,
+        chains: bool = False,
         arms: Names = (),
         scenarios: Names = (),
         quantities: Names = (),
@@ -182,7 +193,15 @@ class StoredResult(Result):
         with self._store() as store:
             is_latest = chosen_run(store, self.folder, None).number == self.run
             return inspect_run(
-                store, self._run, self.folder, sim, view, as_progress(progress), plots=plots, is_latest=is_latest
+                store,
+                self._run,
+                self.folder,
+                sim,
+                view,
+                as_progress(progress),
+                chains=bool(chains),
+                plots=plots,
+                is_latest=is_latest,
             )
 
     def _require_calibration(self) -> None:

@@ -22,10 +22,13 @@ def report(
     folded: Annotated[
         bool, typer.Option("--folded", help="Draw the histogram and the ECDF of the folded PIT.")
     ] = False,
+    without_divergent: Annotated[
+        bool, typer.Option("--without-divergent", help="Score again without the fits that had divergences.")
+    ] = False,
     workers: Workers = None,
     no_plots: NoPlots = False,
 ) -> None:
-    """Rebuild the tables and plots of a run without fitting. What is shown never changes the verdict."""
+    """Rebuild the tables and plots of a run without fitting."""
     if list_runs:
         return _list_runs(folder)
     sbccli.load(folder, run=number).report(
@@ -34,6 +37,7 @@ def report(
         scenarios=scenarios,
         baseline=baseline,
         folded=folded,
+        without_divergent=without_divergent,
         workers=workers,
         plots=not no_plots,
         progress=True,

@@ -10,11 +10,11 @@ from sbccli.experiment.needs import Needs
 _PACKAGE = Path(__file__).parents[1]
 # A wheel has them inside the package, and a checkout beside it.
 ROOT = _PACKAGE / "examples" if (_PACKAGE / "examples").is_dir() else _PACKAGE.parent
-MODELS = "../stan_models/"
+MODELS = re.compile(r"(\.\./)+stan_models/")
 
 
 def examples() -> dict[str, Path]:
-    return {path.stem: path for path in sorted((ROOT / "experiments").glob("*.yaml"))}
+    return {path.stem: path for path in sorted((ROOT / "experiments").rglob("*.yaml"))}
 
 
 def example_files(name: str, needs: Needs) -> dict[str, bytes]:
@@ -27,4 +27,4 @@ def example_files(name: str, needs: Needs) -> dict[str, bytes]:
         included = re.findall(r"^\s*#include (\S+)", path.read_text(encoding="utf-8"), re.MULTILINE)
         paths += [path.with_name(other) for other in included if path.with_name(other) not in paths]
     places = {"/".join(path.relative_to(ROOT.absolute()).parts[1:]): path.read_bytes() for path in paths}
-    return {known[name].name: text.replace(MODELS, "").encode(), **places}
+    return {known[name].name: MODELS.sub("", text).encode(), **places}

@@ -18,7 +18,7 @@ from sbccli.experiment.pool_settings import pool_spec
 from sbccli.experiment.references import References
 from sbccli.experiment.schema import FROM_MODEL, ExperimentFile
 from sbccli.experiment.selection import JOINT_LOG_LIK, Selection
-from sbccli.experiment.spec import POSTERIOR, Arm, Experiment, Scenario, SimulatorSpec, StanSource
+from sbccli.experiment.spec import CODE, POSTERIOR, Arm, Experiment, Scenario, SimulatorSpec, StanSource
 from sbccli.experiment.validation import validate
 from sbccli.experiment.variants import arm_documents, scenario_documents
 from sbccli.expressions.entry import Entry
@@ -115,6 +115,10 @@ class _Loader:
     def arm(self, name: str, document: Document, shared: Data) -> Arm:
         keys, references = validate(document), self.references.within(document)
         fit, data = fit_spec(keys.fit, references, keys.mode), self.data(references)
+        if fit.effort == CODE and not self.needs.verdict:
+            raise document.at("fit", "effort").error(
+                "the code test gives no posterior, and this command needs one", "write `auto` or `exact`"
+            )
         if keys.model is None and not fit.python:
             raise document.at("model").error("this key is missing", "add `model:`")
         if fit.python and keys.model and document.origin(("model",))[0] == "arms":

@@ -6,16 +6,19 @@ Nothing about the kernel may therefore depend on the truth.
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
+from sbccli.errors import listing
 from sbccli.fitters.base import WHOLE, Diagnostics, Fit, Request, Status
 from sbccli.fitters.nuts import PILOT_DATASETS
 from sbccli.fitters.stan_fitter import StanFitter
 from sbccli.fitters.warmup import warm_up, with_metric
+from sbccli.stan.declarations import Declared
+from sbccli.stan.description import Description
 from sbccli.stan.draws import Draws, joined
 from sbccli.stan.failures import StanError, TimeLimitError
 from sbccli.stan.inputs import as_declared
@@ -23,7 +26,7 @@ from sbccli.stan.program import Session
 from sbccli.stan.stanli.limits import draws_in_transformed_data
 from sbccli.stan.support import why_impossible
 from sbccli.stats.metric import shared_metric, step_size_under
-from sbccli.values import Array, Values, after_truth, leaves, leaves_of_draws
+from sbccli.values import Array, Values, after_truth, cell_columns, leaves_of_draws
 
 MAX_TREEDEPTH = 6
 # Each simulation's step size lies between these multiples of the pilots' smallest and largest one.
@@ -31,6 +34,22 @@ SMALLEST_STEP, LARGEST_STEP = 0.5, 0.9
 STEPS_WITHOUT_PILOTS = (0.01, 0.5)
 # Stan's transforms give a start back only up to rounding.
 RELATIVE_ROUNDING, ABSOLUTE_ROUNDING = 1e-7, 1e-12
+
+
+def why_no_code_test(model: Description, without_truth: Collection[str]) -> str:
+    """Empty if nothing speaks against it."""
+    parameters = model.interface.parameters
+    if not parameters:
+        return f"{model.name} has no parameters"
+    if without_truth:
+        return f"it starts from the truth of every parameter, and there is none for {listing(sorted(without_truth))}"
+    if hidden := [name for name, declared in parameters.items() if _has_unit_vector(declared)]:
+        return f"Stan samples the unit vector {listing(hidden)} with a hidden length, which has no truth"
+    return ""
+
+
+def _has_unit_vector(declared: Declared) -> bool:
+    return declared.type == "unit_vector" or any(map(_has_unit_vector, declared.parts))
 
 
 @dataclass(frozen=True)
@@ -111,17 +130,20 @@ class CodeTest(StanFitter):
 
     def _states(self, start: Values, draws: Draws, first_length: int) -> Array:
         """For each draw, the first one (from 1) at which its chain was there; 0 if that is the truth."""
-        has_moved = np.zeros(len(draws), dtype=bool)
-        first_rows = [0, first_length] if first_length < len(draws) else [0]
-        for name, whole in draws.shaped(start).items():
-            truths = dict(leaves(name, start[name]))
-            for leaf, rows in leaves_of_draws(name, whole).items():
-                previous = np.roll(rows, 1, axis=0)
-                previous[first_rows] = truths[leaf]
-                is_same = np.isclose(rows, previous, RELATIVE_ROUNDING, ABSOLUTE_ROUNDING)
-                has_moved |= ~is_same.reshape(len(rows), -1).all(axis=1)
+        cells = np.hstack(
+            [
+                cell_columns(rows)
+                for name, whole in draws.shaped(start).items()
+                for rows in leaves_of_draws(name, after_truth(start[name], whole)).values()
+            ]
+        )
+        previous = np.arange(len(draws))
+        previous[first_length : first_length + 1] = 0
+        has_moved = ~np.isclose(cells[1:], cells[previous], RELATIVE_ROUNDING, ABSOLUTE_ROUNDING).all(axis=1)
         arrivals = np.where(has_moved, np.arange(1, len(draws) + 1), 0)
-        return np.concatenate([np.maximum.accumulate(part) for part in np.split(arrivals, first_rows[1:])])
+        return np.concatenate(
+            [np.maximum.accumulate(part) for part in (arrivals[:first_length], arrivals[first_length:])]
+        )
 
     def _at_rest(self, session: Session, request: Request, error: StanError) -> Fit:
         """NUTS never moves to a point that it cannot start from, so a chain that stays there is reversible too.

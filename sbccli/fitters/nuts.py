@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from sbccli.experiment.fit_settings import ADAPTATION, STAN_CHAINS, STAN_ITERATIONS
-from sbccli.experiment.spec import FitSpec
 from sbccli.fitters.base import WHOLE, Diagnostics, Fit, Fitter, Request, Status
 from sbccli.fitters.stan_fitter import StanFitter
 from sbccli.fitters.warmup import Warmed, warm_up, with_metric
 from sbccli.stan.draws import joined
 from sbccli.stan.failures import StanError, TimeLimitError
-from sbccli.stan.program import Chain, Program, Session, Start
+from sbccli.stan.program import Chain, Session, Start
 from sbccli.stats.metric import diagonal_of, shared_metric
 from sbccli.stats.thinning import Mixing, is_enough, kept_rows, mixing
 from sbccli.values import Values
@@ -83,7 +82,9 @@ class Nuts(StanFitter):
     def with_several_chains(self) -> Fitter:
         if self.spec.effort == "exact" and self.spec.options.get("chains", STAN_CHAINS) > 1:
             return self
-        return with_four_chains(self.program, self.spec)
+        options = {key: value for key, value in self.spec.options.items() if key not in ("chains", "chain_ids")}
+        # Only the diagnostics count, and four chains of Stan's length cannot supply any number of draws.
+        return Nuts(self.program, replace(self.spec, effort="exact", draws=STAN_CHAINS, options=options))
 
     def _exact(self, session: Session, request: Request) -> Fit:
         options: dict[str, Any] = {"iter_warmup": STAN_ITERATIONS, "iter_sampling": STAN_ITERATIONS} | self.spec.options
@@ -175,9 +176,3 @@ class Nuts(StanFitter):
         traced = sample.chains if request.replay_log else []
         chains = [session.with_generated(chain.draws).shaped({"divergent__", *request.wanted}) for chain in traced]
         return Fit(diagnostics, {WHOLE: posterior}, chains)
-
-
-def with_four_chains(program: Program, spec: FitSpec) -> Nuts:
-    options = {key: value for key, value in spec.options.items() if key not in ("chains", "chain_ids")}
-    # Only the diagnostics count, and four chains of Stan's length cannot supply any number of draws.
-    return Nuts(program, replace(spec, effort="exact", draws=STAN_CHAINS, options=options))

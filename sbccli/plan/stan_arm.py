@@ -8,9 +8,10 @@ from sbccli.checks.expressions import check_splits
 from sbccli.checks.fit_settings import check_fit_settings
 from sbccli.checks.mode import Mode, StanFindings
 from sbccli.checks.model import DATASETS_TO_START, ModelEvaluator
-from sbccli.experiment.spec import Arm, Experiment
+from sbccli.experiment.spec import CODE, Arm, Experiment
 from sbccli.fitters.base import WHOLE
 from sbccli.fitters.choice import stan_fitter
+from sbccli.fitters.code_test import why_no_code_test
 from sbccli.plan.arm import PlannedArm, make_job, make_record
 from sbccli.plan.log_lik import stan_log_lik
 from sbccli.plan.quantities import all_cells, quantities_of
@@ -26,6 +27,10 @@ def plan_stan_arm(mode: Mode, arm: Arm) -> PlannedArm:
     interface, evaluator = program.interface, ModelEvaluator(program, arm.data, arm.fit.timeout)
     found = mode.check_stan_arm(arm, replace(evaluator, program=model), evaluator)
     view, simulated, comparison = found.view, found.example.values, _with_unread_cells(experiment, found)
+    without_truth = sorted(view.parameters - view.reported)
+    no_code_test = why_no_code_test(program, without_truth)
+    if no_code_test and arm.fit.effort == CODE:
+        raise arm.where.error(f"the code test cannot run: {no_code_test}", "remove `effort: code`")
     context.comparisons += [
         Comparable(program, arm.data.values | dataset.values, [dataset.values])
         for dataset in trials.first(DATASETS_TO_START)
@@ -76,7 +81,9 @@ def plan_stan_arm(mode: Mode, arm: Arm) -> PlannedArm:
         mismatch_fails=comparison.result == "differs" and experiment.needs.verdict and not arm.allow_mismatch,
         outputs=list(model.interface.outputs),
         own_model=model.name,
-        without_truth=sorted(view.parameters - view.reported),
+        without_truth=without_truth,
+        no_code_test=no_code_test,
+        allows_mismatch=arm.allow_mismatch,
         supports=supports(program, fixed, view.reported),
     )
     return PlannedArm(job, identity, [record], [scored], frozenset(interface.inputs | model.interface.inputs))

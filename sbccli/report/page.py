@@ -76,6 +76,7 @@ def _markdown_table(table: TextTable) -> list[str]:
 def markdown_summary(summary: Summary) -> str:
     paragraphs = [
         f"## {summary.label.upper()}: {_plain(summary.experiment)}",
+        *map(_plain, summary.opening),
         _plain(summary.headline),
         *(paragraph for table in summary.tables for paragraph in _markdown_table(table)),
         *map(_plain, summary.notes),

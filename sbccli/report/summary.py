@@ -46,6 +46,8 @@ class Summary:
     facts: list[tuple[str, str]]
     tables: list[TextTable]
     versions: Mapping[str, str]
+    opening: Sequence[str] = ()
+    """The lines that come before the headline."""
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,8 @@ class Screen:
 
     def summary(self, summary: Summary, page: str) -> None:
         style = STYLES.get(summary.label, "bold")
-        self.print(Text.assemble("\n", (summary.label.upper(), style), f": {printable(summary.headline)}\n"))
+        self.print(Text("\n".join(["", *map(printable, summary.opening)]), "bold"))
+        self.print(Text.assemble((summary.label.upper(), style), f": {printable(summary.headline)}\n"))
         for table in summary.tables:
             if not table.is_for_page_only:
                 self.table(table)

@@ -117,9 +117,9 @@ class Loop:
             known[task.job][str(task.sim)] = asdict(outcome.diagnostics)
             self.store.set_note(keys[task.job], known[task.job])
 
-    def again(self, at: int, sim: int) -> tuple[Job, Task]:
+    def again(self, at: int, sim: int, purpose: Purpose) -> tuple[Job, Task]:
         """A finished simulation as it was handed out."""
-        task = self.completed(self._task(at, sim, Purpose.FIT))
+        task = self.completed(self._task(at, sim, purpose))
         if isinstance(task, Outcome):
             raise InputError(f"simulation {sim} has no dataset: {task.diagnostics.message}")
         return replace(self.jobs[at], tuning=self.store.note(_tuning_key(self.jobs[at])) or {}), task

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from sbccli.errors import SimulationError
 from sbccli.fitters.base import Fit
-from sbccli.runner.simulation import Job, Task, dataset_for, encoded_posterior
+from sbccli.runner.simulation import Job, Purpose, Task, dataset_for, encoded_posterior
 from sbccli.stan.inputs import as_json
 from sbccli.stan.replay_log import DATA, LOG, ReplayLog
 from sbccli.values import Values
@@ -37,16 +37,19 @@ class Replay:
                 raise SimulationError(
                     f"simulation {task.sim} has no dataset, since the simulator fails: {error}"
                 ) from None
-            request = replace(job.request(dataset, task.sim), replay_log=ReplayLog(self.folder))
+            request = replace(job.request(dataset, task.sim, task.purpose), replay_log=ReplayLog(self.folder))
             truth = {name: value for name, value in dataset.values.items() if name not in request.data}
             (self.folder / DATA).write_bytes(as_json(request.data))
             (self.folder / "truth.json").write_bytes(as_json(truth))
+            if task.purpose is Purpose.FOUR_CHAIN_REFIT:
+                fitter = job.fitter.with_several_chains()
+                assert fitter
+                return Replayed(truth, fitter.fit(request), None)
             fit = job.fitter.fit(request)
-        return Replayed(
-            truth,
-            fit,
-            encoded_posterior(job, fit, dataset, replace(request, replay_log=None))[1] if fit.posteriors else None,
+        posterior = (
+            encoded_posterior(job, fit, dataset, replace(request, replay_log=None))[1] if fit.posteriors else None
         )
+        return Replayed(truth, fit, posterior)
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 from sbccli.errors import listing
 from sbccli.experiment.spec import DEFAULT
@@ -42,7 +43,7 @@ class FitHealth:
     acceptance_rate: float | None
 
     @classmethod
-    def of(cls, results: ArmResults) -> FitHealth:
+    def of(cls, results: ArmResults) -> Self:
         statuses = Counter(fit.diagnostics.status for fit in results.fits)
         ranked = [fit.diagnostics for fit in results.fits if fit.diagnostics.is_ranked]
         attempts = [fit.attempts for fit in results.fits if fit.attempts]
@@ -90,6 +91,30 @@ class FitHealth:
     @property
     def poor_base_fits(self) -> list[Diagnostics]:
         return [fit for fit in self.results.base_fits if is_poor_base_fit(fit, self.results.arm.block_size)]
+
+    @property
+    def has_doubtful_truths(self) -> bool:
+        """Whether they come from an approximation, from Python, or from NUTS with divergences or poor mixing."""
+        return bool(self.poor_base_fits) or any(fit.divergences != 0 for fit in self.results.base_fits)
+
+    @property
+    def mismatch(self) -> str:
+        """What proves that the densities of the model and the simulator differ, if anything does."""
+        arm = self.results.arm
+        return arm.density_note if arm.density_check == "differs" else ""
+
+    @property
+    def mismatch_fails(self) -> bool:
+        return self.results.arm.mismatch_fails
+
+    @property
+    def has_poor_fits(self) -> bool:
+        return self.dropped - len(self.without_dataset) + self.barely_mixed > MAX_UNUSABLE * self.total
+
+    @property
+    def lost_by_truth(self) -> int:
+        """Simulations whose loss may depend on their truth."""
+        return len(self.without_dataset)
 
     @cached_property
     def without_dataset(self) -> list[FitRow]:
@@ -186,15 +211,18 @@ class FitHealth:
             )
         return found
 
-    def notes(self, *, passed: bool, rejected: bool, is_alone: bool) -> list[str]:
-        """Among several arms, a table gives the counts of those that did not fail."""
+    def notes(self, *, passed: bool) -> list[str]:
         total, notes = self.total, []
         if self.failed:
             first = self.failed[0]
             notes.append(f"First error (simulation {first.sim}, seed {first.seed}): {first.diagnostics.message}")
         if self.dropped and passed:
             notes.append(f"The pass covers only the {total - self.dropped} of {total} datasets that fitted.")
-        notes += [self._unranked(name) for name in self.results.unranked if not self._is_often_unranked(name)]
+        return notes + [self._unranked(name) for name in self.results.unranked if not self._is_often_unranked(name)]
+
+    def notes_on_sampler(self, *, rejected: bool, is_alone: bool) -> list[str]:
+        """Among several arms, a table gives the counts of those that did not fail."""
+        total, notes = self.total, []
         if apart := [fit.diagnostics.rhat for fit in self.results.fits if fit.diagnostics.rhat > RHAT_OF_DISTANT_MODES]:
             notes.append(
                 f"{len(apart)} of {total} fits had an R-hat above {RHAT_OF_DISTANT_MODES} (up to {max(apart):.2f}). "

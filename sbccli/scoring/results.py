@@ -47,9 +47,13 @@ class Series(NamedTuple):
             return np.where((self.sd > 0) & (self.is_tied == 0), (self.truth - self.mean) / self.sd, np.nan)
 
     @property
+    def misses_without_spread(self) -> Array:
+        return (self.sd == 0) & (self.is_tied == 0)
+
+    @property
     def distance(self) -> Array:
         """How far out the truth lies. A rank cannot show how far beyond the draws that is, but the z-score can."""
-        return np.fmax(np.abs(normal_scores(self.pit)), np.abs(self.z))
+        return np.where(self.misses_without_spread, np.inf, np.fmax(np.abs(normal_scores(self.pit)), np.abs(self.z)))
 
 
 FIELDS = Series._fields[1:]
@@ -75,6 +79,9 @@ class ArmResults:
     """The values of `split_by`, indexed by simulation."""
     unranked: dict[str, list[str]]
     """For each scored variable, the reason in each simulation that has a fit but no rank for it."""
+    slow_cells: list[str]
+    left_out: int
+    """Fits that diverged, in a report without them. All else here is of the other fits."""
 
     @property
     def key(self) -> tuple[str, str]:
@@ -108,7 +115,10 @@ def collect(
     numbers = np.full((len(FIELDS), count, len(arm.quantities)), np.nan)
     last_cells: tuple[str, ...] = ()
     columns = np.zeros(0, dtype=int)
-    for batch, scores in scorer.scores(store.fits(scenario.datasets_of(arm), arm.fingerprint, 1, record.last_sim)):
+    stored = store.fits(scenario.datasets_of(arm), arm.fingerprint, 1, record.last_sim)
+    if record.without_divergent:
+        stored = (fit for fit in stored if not fit.outcome.diagnostics.divergences)
+    for batch, scores in scorer.scores(stored):
         rows = len(fits) + np.arange(len(batch.fits))
         fits += batch.fits
         for name, reason in batch.unranked.items():
@@ -129,10 +139,12 @@ def collect(
         arm,
         fits,
         cells,
-        numbers[:, :, : len(cells)],
+        numbers[:, : len(fits), : len(cells)],
         np.array([fit.sim for fit in fits], dtype=int),
         scorer.efficiency,
         base_fits,
         split_values(store, record, scenario, arm),
         unranked,
+        scorer.slow_cells,
+        count - len(fits),
     )

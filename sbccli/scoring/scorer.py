@@ -11,10 +11,14 @@ from sbccli.scoring.batches import Batch, BatchReader
 from sbccli.stats.crps import crps_of_draws
 from sbccli.stats.pit import pit_from_position, position, rank_from_position
 from sbccli.stats.predictives import Discrete, Predictive, Rank
+from sbccli.stats.short_chains import sticking_of_slow_chains
 from sbccli.stats.thinning import efficiency, sticking
 from sbccli.store.database import StoredFit
 from sbccli.store.record import ArmRecord, RunRecord, ScenarioRecord
 from sbccli.values import Array
+
+MOMENTS = slice(4, 7)
+"""The rows of `score_draws` with the mean, the sd and the CRPS."""
 
 
 class Scored(NamedTuple):
@@ -52,16 +56,26 @@ class Scorer:
     def __init__(self, record: RunRecord, scenario: ScenarioRecord, arm: ArmRecord) -> None:
         self.reader = BatchReader(record, scenario, arm)
         self.tie_breaks = TieBreaks(record.seed, scenario.name)
-        # Stan's fits judge their own mixing.
-        self.sticking: dict[str, Array] | None = {} if arm.method == PYTHON else None
-        self.draws = arm.draws
+        # Stan's usual fits judge their own mixing.
+        self.sticking: dict[str, Array] | None = {} if arm.method == PYTHON or arm.is_code_test else None
+        self.draws, self.is_code_test = arm.draws, arm.is_code_test
 
     @property
     def efficiency(self) -> float:
-        """ESS for each kept draw, over the simulations scored so far."""
+        """ESS for each kept draw, over the simulations scored so far. The code test's ranks do not depend on it."""
+        if self.is_code_test:
+            return 1.0
         sums = [pair for pair in (self.sticking or {}).values() if pair[1].all()]
         total, count = (np.array([pair[part] for pair in sums]) for part in (0, 1))
         return efficiency(total / count, count, self.draws)
+
+    @property
+    def slow_cells(self) -> list[str]:
+        """Those in which the chains of a code test move too slowly to cross the posterior."""
+        if not self.is_code_test:
+            return []
+        limit = sticking_of_slow_chains(self.draws)
+        return [cell for cell, (total, count) in (self.sticking or {}).items() if total[0] > limit * count[0]]
 
     def scores(self, fits: Iterable[StoredFit]) -> Iterator[Scored]:
         for batch in self.reader.batches(fits):
@@ -75,7 +89,7 @@ class Scorer:
             sums = np.array([np.nansum(found, axis=0), (~np.isnan(found)).sum(axis=0)])
             for cell, pair in zip(batch.cells[first.columns], sums.swapaxes(0, 1), strict=True):
                 self.sticking[cell] = self.sticking.get(cell, 0) + pair
-        return np.concatenate(
+        numbers = np.concatenate(
             [
                 score_predictive(block.truth, block.posterior, v[:, block.columns])
                 if isinstance(block.posterior, Predictive)
@@ -84,6 +98,10 @@ class Scorer:
             ],
             axis=-1,
         )
+        if self.is_code_test:
+            # Its states stay near the truth, so they are no estimate of it.
+            numbers[MOMENTS] = np.nan
+        return numbers
 
 
 def score_draws(truth: Array, draws: Array, v: Array) -> Array:

@@ -172,6 +172,11 @@ def first_fit_key(code: list[object], data: Values, settings: list[object]) -> s
     )
 
 
+def code_test_key(fits: str, steps: int) -> str:
+    """For the code test of the model and datasets of these fits."""
+    return fingerprint("code test", fits, steps)
+
+
 def python_code(function: PythonFunction, modules: Sequence[SourceFile]) -> list[str]:
     return [function.name, function.file.digest, *(file.digest for file in modules)]
 

@@ -1,11 +1,11 @@
 """All that a report needs to know about a run besides its simulations. It is kept in the store."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sbccli.errors import Location, require_known
-from sbccli.experiment.spec import STANLI
+from sbccli.experiment.spec import CODE, PYTHON, STANLI
 from sbccli.store.inputs import EXPERIMENT
 from sbccli.values import Values, variable_of
 
@@ -17,6 +17,7 @@ OPTIMISED = (
     "wrong. Run the experiment again, which refits them without it"
 )
 _METHOD_NAMES = {
+    "nuts": "NUTS",
     "meanfield": "mean-field ADVI",
     "fullrank": "full-rank ADVI",
     "pathfinder": "Pathfinder",
@@ -78,6 +79,20 @@ class ArmRecord:
     observed_lines: list[str] = field(default_factory=list)
     left_out_lines: list[str] = field(default_factory=list)
     """For a simulator from the model: what it observes again, and what reads an outcome and is not observed again."""
+    allows_mismatch: bool = False
+    no_code_test: str = ""
+    """Why the code test cannot be applied to this Stan model, if it cannot."""
+    code_test_sims: int = 0
+    code_test_steps: int = 0
+    """The size of the code test that was run to find the cause of its verdict."""
+
+    @property
+    def is_stan(self) -> bool:
+        return self.method != PYTHON
+
+    @property
+    def is_code_test(self) -> bool:
+        return self.effort == CODE
 
     @property
     def received(self) -> list[str]:
@@ -91,9 +106,14 @@ class ArmRecord:
         return self.kinds.get(variable_of(cell), "draws")
 
     @property
+    def algorithm(self) -> str:
+        return _METHOD_NAMES[self.method]
+
+    @property
     def description(self) -> str:
-        method = {"nuts": f"NUTS, effort: {self.effort}", **_METHOD_NAMES}[self.method]
-        return f"{self.model}, {method}"
+        if self.is_code_test:
+            return f"{self.model}, the code test"
+        return f"{self.model}, {self.algorithm}" + (f", effort: {self.effort}" if self.effort else "")
 
 
 @dataclass(frozen=True)
@@ -165,6 +185,8 @@ class RunRecord:
     fallbacks: dict[str, str] = field(default_factory=dict)
     """By their digests, why some programs turned out to need CmdStan."""
     confirmation: Confirmation | None = None
+    without_divergent: bool = False
+    """Only a report sets this, to score again without the fits that diverged."""
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -185,6 +207,10 @@ class RunRecord:
 
     def arms(self) -> Iterator[tuple[ScenarioRecord, ArmRecord]]:
         return ((scenario, arm) for scenario in self.scenarios for arm in scenario.arms)
+
+    def with_arms(self, change: Callable[[ArmRecord], ArmRecord]) -> RunRecord:
+        scenarios = [replace(scenario, arms=list(map(change, scenario.arms))) for scenario in self.scenarios]
+        return replace(self, scenarios=scenarios)
 
     def against(self, baseline: str | None) -> RunRecord:
         if baseline is None:

@@ -14,6 +14,7 @@ from sbccli.readings.calibration.doubtful_rejections import reconsider
 from sbccli.readings.calibration.power import LARGEST_MISSED_SHIFT, Power, has_too_few_ranks, power_of
 from sbccli.readings.calibration.rank_tests import Row, calibrate, final_alpha
 from sbccli.report.labels import Labels
+from sbccli.scoring.code_test_health import health_of
 from sbccli.scoring.health import FitHealth
 from sbccli.scoring.results import ArmResults, Reader, collect
 from sbccli.store.database import Store
@@ -21,6 +22,8 @@ from sbccli.store.record import RunRecord
 
 REFITS = 5
 SUSPECTS = 3
+# A correct model gives an adjusted p below this share of alpha in one of 50 of its false alarms.
+BORDERLINE = 0.02
 NOTHING_RANKED = "Nothing was ranked: every quantity is constant or left out. Check `quantities` and `exclude`."
 
 
@@ -64,6 +67,10 @@ class Assessment:
     def failed_in(self, health: FitHealth) -> list[Row]:
         return [row for row in self.tested_in(health) if row.status == "fail"]
 
+    def rejected_in(self, health: FitHealth) -> list[Row]:
+        """Those that fail, and then those whose rejection is in doubt; each worst first."""
+        return [row for row in self.tested_in(health) if row.status != "pass"]
+
     def health_of(self, scenario: str, arm: str | None) -> FitHealth | None:
         return next((found for found in self.health if found.key == (scenario, arm)), None)
 
@@ -72,6 +79,8 @@ class Assessment:
 
     def fit_problems(self, health: FitHealth) -> list[str]:
         """Why no reading can rely on the arm's fits."""
+        if health.results.left_out and not health.total:
+            return ["Every fit diverged, so none is left to score."]
         is_empty = not self.tested_in(health) and health.dropped < health.total
         return [*health.obstacles(), NOTHING_RANKED] if is_empty else health.obstacles()
 
@@ -96,12 +105,16 @@ class Assessment:
 
     @cached_property
     def power(self) -> Power | None:
-        return power_of(self.tested, final_alpha(self.record)) if self.tested and not self.record.early_stop else None
+        """It holds for independent draws, which those of a code test are not."""
+        rows = [row for row in self.tested if not row.results.arm.is_code_test]
+        return (
+            power_of(rows, len(self.tested), final_alpha(self.record)) if rows and not self.record.early_stop else None
+        )
 
     def verdict_of(self, health: FitHealth) -> Verdict:
-        if health.total < self.record.last_sim:
+        if health.total + health.results.left_out < self.record.last_sim:
             return Verdict.INTERRUPTED
-        if self.failed_in(health) or health.results.arm.mismatch_fails:
+        if self.failed_in(health) or health.mismatch_fails:
             return Verdict.FAIL
         # A run that stops early never stops to pass.
         return Verdict.INCONCLUSIVE if self.obstacles_of(health) or self.record.early_stop else Verdict.PASS
@@ -110,6 +123,13 @@ class Assessment:
     def verdict(self) -> Verdict:
         gravest_first = [Verdict.INTERRUPTED, Verdict.FAIL, Verdict.INCONCLUSIVE, Verdict.PASS]
         return min(map(self.verdict_of, self.health), key=gravest_first.index)
+
+    def is_borderline(self, health: FitHealth) -> bool:
+        """Whether the arm's rejection may well be a false alarm."""
+        rows = self.rejected_in(health)
+        if not rows or self.record.early_stop or health.mismatch:
+            return False
+        return min(row.p_adjusted for row in rows) > BORDERLINE * self.record.alpha
 
     def worst_simulations(self, health: FitHealth, count: int) -> list[tuple[int, Row]]:
         """Those whose truth lies furthest out, worst first, each with the quantity in which it does."""
@@ -151,6 +171,6 @@ def assess(store: Store, record: RunRecord, also: Mapping[tuple[str, str], Reade
         for scenario, arm in record.arms()
     ]
     rows = calibrate(record, arms)
-    health = [FitHealth.of(results) for results in arms]
+    health = [health_of(results) for results in arms]
     reconsider(store, record, rows, health)
     return Assessment(record, rows, health, compare(record, [row for row in rows if row.subset == "all"]))

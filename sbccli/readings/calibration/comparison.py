@@ -80,6 +80,8 @@ def _difference(row: Row, baseline: Row, refusal: str) -> Difference:
         return difference
     if "rank" in (row.kind, baseline.kind):
         difference.note = "a `Rank` has no CRPS"
+    elif row.results.arm.is_code_test or baseline.results.arm.is_code_test:
+        difference.note = "the code test has no CRPS"
     elif len(sims) < 2:
         difference.note = "the arms share fewer than two simulations"
     elif not np.allclose(ours.truth[here], theirs.truth[there], rtol=SAME_TRUTH, atol=SAME_TRUTH, equal_nan=True):

@@ -44,9 +44,11 @@ def reconsider(store: Store, record: RunRecord, rows: Sequence[Row], arms: Seque
 
 def _cautious_p(row: Row, health: FitHealth, thinned: Array) -> float:
     series, results = row.series, health.results
+    if results.arm.is_code_test and health.has_doubtful_truths:
+        return 1.0
     pit = np.where(np.isnan(thinned[series.sim]), series.pit, thinned[series.sim])
     unranked = sum(len(why) for name, why in results.unranked.items() if variable_of(name) == variable_of(row.quantity))
-    return missing.p_value(pit[_has_independent_truth(health, series.sim)], len(health.without_dataset) + unranked)
+    return missing.p_value(pit[_has_independent_truth(health, series.sim)], health.lost_by_truth + unranked)
 
 
 def _has_independent_truth(health: FitHealth, sims: Array) -> Array:

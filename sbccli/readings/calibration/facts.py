@@ -8,9 +8,10 @@ from sbccli.experiment.selection import JOINT_LOG_LIK
 from sbccli.experiment.spec import CMDSTAN
 from sbccli.readings.calibration.advice import by_text
 from sbccli.readings.calibration.assessment import Assessment, Verdict
+from sbccli.readings.calibration.cause import Findings
 from sbccli.readings.calibration.posterior_notes import truths_fact
 from sbccli.readings.registry import MAIN
-from sbccli.report.wording import counted
+from sbccli.report.wording import counted, p_text
 from sbccli.scoring.health import FitHealth
 from sbccli.store.record import ArmRecord, RunRecord
 
@@ -102,7 +103,18 @@ def _accepted(health: FitHealth) -> str:
     return f"{100 * health.acceptance_rate:.3g}% of simulated datasets" if health.acceptance_rate else ""
 
 
-def calibration_facts(assessment: Assessment) -> list[tuple[str, str]]:
+def code_test_fact(test: Assessment | None) -> str:
+    if test is None:
+        return ""
+    size = counted(test.record.n_sims, "simulation")
+    if not test.tested:
+        return f"nothing was ranked in {size}"
+    worst = test.tested[0]
+    result = {Verdict.PASS: "no difference", Verdict.FAIL: "a difference"}.get(test.verdict, "no verdict")
+    return f"{result} in {size} (smallest adjusted p {p_text(worst.p_adjusted)}, for {worst.quantity})"
+
+
+def calibration_facts(assessment: Assessment, findings: Findings) -> list[tuple[str, str]]:
     record, facts = assessment.record, fits_facts(assessment)
 
     def add(name: str, text_of: Callable[[ArmRecord], str]) -> None:
@@ -110,11 +122,14 @@ def calibration_facts(assessment: Assessment) -> list[tuple[str, str]]:
 
     add(JOINT_LOG_LIK, log_lik_fact)
     add("Densities", lambda arm: "" if arm.density_check == "differs" else density_fact(arm))
+    tests = {key: finding.code_test for key, finding in findings.items()}
+    facts += _labelled(assessment, "Code test", lambda health: code_test_fact(tests.get(health.key)))
     for premise in dict.fromkeys(name for _, arm in record.arms() for name in arm.premises):
         add(premise, partial(premise_fact, premise))
     if constants := [assessment.labels.of_row(row) for row in assessment.rows if not row.is_tested]:
         facts.append(("Constant", f"{listing(constants)}: not tested"))
-    rate = f"a correct model and sampler fail at most {100 * record.alpha:g}% of runs, over all quantities together"
+    subject = "model fails" if all(arm.is_code_test for _, arm in record.arms()) else "model and sampler fail"
+    rate = f"a correct {subject} at most {100 * record.alpha:g}% of runs, over all quantities together"
     return [*facts, ("False alarms", rate)]
 
 
@@ -122,7 +137,8 @@ def notes_on_fits(assessment: Assessment) -> tuple[list[str], Exit]:
     """For a reading that gives no verdict, with its exit code."""
 
     def of_arm(health: FitHealth) -> Iterator[str]:
-        yield from health.notes(passed=False, rejected=False, is_alone=True)
+        yield from health.notes(passed=False)
+        yield from health.notes_on_sampler(rejected=False, is_alone=True)
         if health.dropped:
             yield f"This leaves out {counted(health.dropped, 'dataset')} without a fit."
         if about_nan := health.about_nan():

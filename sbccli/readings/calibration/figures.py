@@ -24,9 +24,10 @@ def calibration_figures(assessment: Assessment, view: View) -> list[Figure]:
     order, shown = arrangement.order, [row for row in arrangement.slots if row]
     banded = f"{order} The {100 * record.level:g}% band holds for each panel alone, so a passing run can leave it."
 
-    def panels(kind: str, block: Callable[[Row], Columns]) -> Panels:
-        titles = [panel_title(assessment.labels, row, arrangement.columns) if row else "" for row in arrangement.slots]
-        blocks = [{"status": row.status} | block(row) if row else None for row in arrangement.slots]
+    def panels(kind: str, block: Callable[[Row], Columns], *, needs_posterior: bool = False) -> Panels:
+        slots = [None if row and needs_posterior and row.results.arm.is_code_test else row for row in arrangement.slots]
+        titles = [panel_title(assessment.labels, row, arrangement.columns) if row else "" for row in slots]
+        blocks = [{"status": row.status} | block(row) if row else None for row in slots]
         return Panels(kind, titles, blocks, arrangement.columns)
 
     pit, folded_pit = "PIT (rank of the truth, scaled to 0-1)", "Folded PIT (level of the central interval)"
@@ -68,7 +69,7 @@ def calibration_figures(assessment: Assessment, view: View) -> list[Figure]:
             ("Level of the interval", "Share of truths covered"),
             "Calibrated intervals cover as often as they claim, along the diagonal. Below it they are overconfident.",
             f"{order} Bars are 95% Jeffreys intervals, each for its own point.",
-            panels("coverage", coverage_block),
+            panels("coverage", coverage_block, needs_posterior=True),
         ),
         Figure(
             "estimate_vs_truth",
@@ -77,7 +78,7 @@ def calibration_figures(assessment: Assessment, view: View) -> list[Figure]:
             "Points hug the diagonal where the data are informative. A flat cloud means that the posterior stays near "
             "the prior, which is not a fault of calibration.",
             f"{order} Lines span 2 posterior sd each way. Up to {MAX_POINTS} simulations are shown.",
-            panels("estimates", _estimates),
+            panels("estimates", _estimates, needs_posterior=True),
         ),
         Figure(
             "ecdf",
@@ -90,6 +91,8 @@ def calibration_figures(assessment: Assessment, view: View) -> list[Figure]:
     ]
     if all(row.kind == "rank" for row in shown):
         found = [figure for figure in found if figure.name != "estimate_vs_truth"]
+    if all(row.results.arm.is_code_test for row in shown):
+        found = [figure for figure in found if figure.name not in ("estimate_vs_truth", "coverage")]
     return [found[0], *split_figures(assessment, rows), *comparison_figures(assessment, tested), *found[1:]]
 
 

@@ -7,6 +7,7 @@ from sbccli.errors import InputError, printable
 from sbccli.experiment.files import shown_path
 from sbccli.readings.calibration.advice import mismatch_text
 from sbccli.readings.calibration.assessment import Assessment, Verdict
+from sbccli.readings.calibration.cause import Finding, Findings
 from sbccli.report.wording import p_text
 from sbccli.scoring.health import FitHealth
 
@@ -26,9 +27,9 @@ def clear_junit(path: Path) -> None:
         raise InputError(f"--junit: cannot write {shown_path(path)}: {error.strerror}") from None
 
 
-def write_junit(path: Path, assessment: Assessment) -> None:
+def write_junit(path: Path, assessment: Assessment, findings: Findings) -> None:
     root = ElementTree.Element("testsuites", name=assessment.record.experiment)
-    root.extend(_suite(assessment, health) for health in assessment.health)
+    root.extend(_suite(assessment, health, findings.get(health.key)) for health in assessment.health)
     ElementTree.indent(root)
     path.parent.mkdir(parents=True, exist_ok=True)
     text = printable(ElementTree.tostring(root, encoding="unicode"))
@@ -40,16 +41,23 @@ def _add_problem(case: ElementTree.Element, kind: str, text: str) -> None:
     ElementTree.SubElement(case, kind, message=text).text = text
 
 
-def _suite(assessment: Assessment, health: FitHealth) -> ElementTree.Element:
+def _suite(assessment: Assessment, health: FitHealth, finding: Finding | None) -> ElementTree.Element:
     name = " / ".join(filter(None, [assessment.record.experiment, assessment.labels.of(*health.key)]))
     suite = ElementTree.Element("testsuite", name=name, time=f"{health.seconds:.3f}")
+    if finding:
+        ElementTree.SubElement(
+            ElementTree.SubElement(suite, "properties"), "property", name="cause", value=finding.cause
+        )
+        cause = ElementTree.SubElement(suite, "testcase", classname=name, name="the cause")
+        kind = "failure" if assessment.verdict_of(health) is Verdict.FAIL else "error"
+        _add_problem(cause, kind, f"Cause: {finding.text}")
     fits = ElementTree.SubElement(suite, "testcase", classname=name, name="the fits")
     is_interrupted = assessment.verdict_of(health) is Verdict.INTERRUPTED
     if obstacles := ["The run was interrupted."] if is_interrupted else assessment.obstacles_of(health):
         _add_problem(fits, "error", " ".join(obstacles))
-    if health.results.arm.mismatch_fails:
+    if health.mismatch_fails:
         densities = ElementTree.SubElement(suite, "testcase", classname=name, name="the densities")
-        _add_problem(densities, "failure", mismatch_text(health.results.arm))
+        _add_problem(densities, "failure", mismatch_text(health))
     for row in (row for row in assessment.rows if row.results is health.results):
         case = ElementTree.SubElement(suite, "testcase", classname=name, name=row.title)
         if is_interrupted or not row.is_tested:

@@ -32,7 +32,13 @@ def supported_arms(assessment: Assessment) -> Iterator[str]:
     if record.mode != POSTERIOR or not assessment.labels.has_arms or record.early_stop:
         return
     for scenario in record.scenarios:
-        arms = [health for health in assessment.health if health.results.scenario == scenario.name]
+        arms = [
+            health
+            for health in assessment.health
+            if health.results.scenario == scenario.name and not health.results.arm.is_code_test
+        ]
+        if not arms:
+            continue
         passed = [health for health in arms if assessment.verdict_of(health) is Verdict.PASS]
         sound = [health for health in passed if not health.suspects_sampler] or passed
         names = listing(health.results.arm.name for health in sound) if sound else "none of the arms"

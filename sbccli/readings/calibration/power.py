@@ -48,7 +48,7 @@ def _draws(rows: Sequence[Row]) -> int:
     return int(min(np.fmin.reduce(row.series.max_rank, initial=MAX_DRAWS) for row in rows))
 
 
-def power_of(tested: Sequence[Row], alpha: float) -> Power:
+def power_of(tested: Sequence[Row], n_tests: int, alpha: float) -> Power:
     whole = [row for row in tested if row.subset == "all"]
     is_discrete = [_is_discrete(row) for row in whole]
     counted = [(row, _informative(row)) for row, flag in zip(whole, is_discrete, strict=True) if not flag]
@@ -56,7 +56,7 @@ def power_of(tested: Sequence[Row], alpha: float) -> Power:
     covered = [(row, count) for row, count in counted if count >= least]
     n = min((count for _, count in covered), default=0)
     return Power(
-        _detectable(n, _draws([row for row, _ in covered] or whole), len(tested), alpha),
+        _detectable(n, _draws([row for row, _ in covered] or whole), n_tests, alpha),
         n,
         [row for row, count in counted if count < least],
         [row for row, flag in zip(whole, is_discrete, strict=True) if flag],

@@ -1,15 +1,21 @@
 """The verdict in words, and all else that the report of a run has."""
 
-from dataclasses import dataclass, replace
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from sbccli.errors import Exit, listing
 from sbccli.experiment.needs import FOR_CALIBRATION
 from sbccli.plan.planner import Plan
 from sbccli.readings.base import Confirm, Reading
-from sbccli.readings.calibration.advice import by_text, notes
+from sbccli.readings.calibration.advice import by_text, cause_lines, notes, obstacles
 from sbccli.readings.calibration.assessment import Assessment, Verdict, assess
+from sbccli.readings.calibration.cause import Cause, Findings, find_causes
+from sbccli.readings.calibration.cause_search import with_code_tests
 from sbccli.readings.calibration.facts import calibration_facts
 from sbccli.readings.calibration.figures import calibration_figures
 from sbccli.readings.calibration.junit import clear_junit, write_junit
@@ -23,6 +29,8 @@ from sbccli.report.progress import Progress
 from sbccli.report.summary import Output, Summary
 from sbccli.report.wording import counted, simulations_text
 from sbccli.runner.loop import Loop
+from sbccli.scoring.code_test_health import CodeTestHealth
+from sbccli.scoring.health import FitHealth
 from sbccli.stats.power import POWER, Detectable
 from sbccli.store.database import Store, StoredRun
 from sbccli.store.record import RunRecord
@@ -41,9 +49,11 @@ class Calibration(Reading):
 
     fail_fast: bool = False
     junit: Path | None = None
+    started: float = field(default_factory=time.monotonic, init=False, compare=False)
 
     def read(self, store: Store, run: StoredRun) -> Output:
-        return _output(assess(store, run.record), store, run.number)
+        assessment = assess(store, run.record)
+        return _output(assessment, find_causes(store, assessment), store, run.number)
 
     def before_start(self) -> None:
         if self.junit:
@@ -57,24 +67,37 @@ class Calibration(Reading):
         if assessment.verdict in (Verdict.FAIL, Verdict.INCONCLUSIVE) and not progress.is_interrupted:
             provisional = f"Provisional {assessment.verdict.upper()}: {_headline(assessment)}"
             run = run._replace(record=confirm(run.record, provisional, assessment.suspect_simulations(loop.store)))
-            assessment = replace(assessment, record=run.record)
-        if assessment.verdict is Verdict.FAIL and not self.fail_fast and not progress.is_interrupted:
             with progress.fitting():
-                loop.four_chain_refits(assessment.simulations_to_refit)
+                record = with_code_tests(replace(assessment, record=run.record), loop, time.monotonic() - self.started)
+            loop.store.set_record(run.number, record)
+            run, assessment = run._replace(record=record), replace(assessment, record=record)
+        findings = find_causes(loop.store, assessment)
+        if assessment.verdict is Verdict.FAIL and not self.fail_fast and not progress.is_interrupted:
+            explained = [
+                health.results.arm.fingerprint
+                for health in assessment.health
+                if health.key in findings and findings[health.key].cause is Cause.CODE
+            ]
+            worst = {fits: sims for fits, sims in assessment.simulations_to_refit.items() if fits not in explained}
+            if worst:
+                with progress.fitting():
+                    loop.four_chain_refits(worst)
+                findings = find_causes(loop.store, assessment)
         if self.junit:
-            write_junit(self.junit, assessment)
-        output = _output(assessment, loop.store, run.number)
+            write_junit(self.junit, assessment, findings)
+        output = _output(assessment, findings, loop.store, run.number)
         return run, replace(output, exit_code=Exit.INTERRUPTED) if progress.is_interrupted else output
 
 
-def _output(assessment: Assessment, store: Store, number: int) -> Output:
-    record, verdict, facts = assessment.record, assessment.verdict, calibration_facts(assessment)
+def _output(assessment: Assessment, findings: Findings, store: Store, number: int) -> Output:
+    record, verdict, facts = assessment.record, assessment.verdict, calibration_facts(assessment, findings)
     advice = []
     if verdict is not Verdict.INTERRUPTED:
-        advice += [*supported_arms(assessment), *by_text(assessment, assessment.obstacles_of)]
+        advice += [*supported_arms(assessment), *obstacles(assessment, findings)]
     if verdict is Verdict.PASS and assessment.power:
         advice.append(_power(assessment, assessment.power))
-    advice += [*notes(assessment, store), *scope_of_derived(assessment)]
+    advice += by_text(assessment, partial(_scope_of_pass, assessment))
+    advice += [*notes(assessment, findings, store), *scope_of_derived(assessment)]
     if verdict is Verdict.FAIL and assessment.failures:
         advice.append("`sbc inspect` on this report lists the worst simulations, and replays one.")
     if (count := len(store.runs())) > 1:
@@ -82,13 +105,21 @@ def _output(assessment: Assessment, store: Store, number: int) -> Output:
     subtitle, tables = f"{record.mode} simulation-based calibration, seed {record.seed}", summary_tables(assessment)
     return Output(
         Summary(
-            verdict.value, _headline(assessment), record.experiment, subtitle, advice, facts, tables, record.versions
+            verdict.value,
+            _headline(assessment),
+            record.experiment,
+            subtitle,
+            advice,
+            facts,
+            tables,
+            record.versions,
+            cause_lines(assessment, findings),
         ),
         partial(calibration_tables, assessment),
         partial(calibration_figures, assessment),
         exit_code=Exit[verdict.name],
         verdict=verdict.value,
-        json=calibration_json(assessment, number),
+        json=calibration_json(assessment, findings, number),
         details=partial(quantities_table, assessment),
     )
 
@@ -105,7 +136,14 @@ def _headline(assessment: Assessment) -> str:
         counts = {"arm": len(names), "scenario": len(record.scenarios)}
         groups = [counted(count, noun) for noun, count in counts.items() if count > 1]
         simulations += f" in each of {' and '.join(groups)}"
+    if record.without_divergent:
+        simulations += (
+            f", without the {counted(sum(arm.results.left_out for arm in assessment.health), 'fit')} that diverged"
+        )
+    is_code_test = all(arm.is_code_test for _, arm in record.arms())
     match assessment.verdict:
+        case Verdict.PASS if is_code_test:
+            return f"the code test found no difference from the simulator in {quantities} over {simulations}"
         case Verdict.PASS:
             return f"no miscalibration detected in {quantities} over {simulations}"
         case Verdict.FAIL if record.early_stop:
@@ -127,9 +165,25 @@ def _doubts(assessment: Assessment) -> str:
     causes = {
         "the simulator's failures": any(arm.without_dataset for arm in arms),
         "poor mixing": any(arm.short_of_ess or arm.is_autocorrelated or arm.poor_base_fits for arm in arms),
-        "missing ranks": any(arm.results.unranked for arm in arms),
+        "missing ranks": any(arm.results.unranked or arm.lost_by_truth > len(arm.without_dataset) for arm in arms),
+        "inexact truths": any(arm.results.arm.is_code_test and arm.has_doubtful_truths for arm in arms),
     }
     return " or ".join(cause for cause, applies in causes.items() if applies)
+
+
+def _scope_of_pass(assessment: Assessment, health: FitHealth) -> Iterator[str]:
+    if assessment.verdict_of(health) is not Verdict.PASS:
+        return
+    if health.results.left_out:
+        yield "This covers only the datasets on which NUTS did not diverge, and says nothing of the others."
+    if isinstance(health, CodeTestHealth):
+        yield (
+            "The code test covers the model's density near the truths, and says nothing of how well a sampler explores "
+            f"it. No power is stated, since that depends on how far the chains move; "
+            f"{np.nanmean(health.moves):.0%} of their steps did."
+        )
+        if slow := health.results.slow_cells:
+            yield f"They moved slowly in {listing(slow, 4)}, so a mistake there needs many more simulations to show."
 
 
 def _power(assessment: Assessment, found: Power) -> str:

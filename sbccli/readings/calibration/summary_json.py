@@ -6,22 +6,25 @@ from typing import Any
 from sbccli.experiment.spec import CMDSTAN, PYTHON
 from sbccli.fitters.base import Status
 from sbccli.readings.calibration.assessment import Assessment
+from sbccli.readings.calibration.cause import Finding, Findings, overall_cause
 from sbccli.readings.calibration.comparison import why_crps_is_improper
 from sbccli.readings.calibration.power import Power
 from sbccli.scoring.health import FitHealth
 from sbccli.stats.power import POWER
 
 
-def calibration_json(assessment: Assessment, number: int) -> dict[str, Any]:
+def calibration_json(assessment: Assessment, findings: Findings, number: int) -> dict[str, Any]:
     record, health = assessment.record, assessment.health
     premises: dict[str, str] = {}
     for _, arm in record.arms():
         premises |= {name: state for name, state in arm.premises.items() if premises.get(name) != "unverified"}
     return {
+        "cause": overall_cause(findings),
         "run": number,
         "mode": record.mode,
         "n_sims": record.n_sims,
         "stopped_early_at": record.early_stop and record.early_stop.sim,
+        "without_divergent": record.without_divergent,
         "seed": record.seed,
         "alpha": record.alpha,
         "level": record.level,
@@ -40,8 +43,22 @@ def calibration_json(assessment: Assessment, number: int) -> dict[str, Any]:
         "crps_role": "descriptive" if why_crps_is_improper(record) else "proper",
         "baseline": record.baseline,
         "detectable": _detectable(assessment.power),
-        "arms": [_arm(arm) | {"verdict": assessment.verdict_of(arm)} for arm in health],
+        "arms": [_arm(arm) | {"verdict": assessment.verdict_of(arm)} | _cause(findings.get(arm.key)) for arm in health],
         "input_hashes": record.input_hashes,
+    }
+
+
+def _cause(finding: Finding | None) -> dict[str, Any]:
+    test = finding and finding.code_test
+    return {
+        "cause": finding and finding.cause,
+        "cause_note": finding and finding.reason,
+        "code_test": test
+        and {
+            "n_sims": test.record.n_sims,
+            "verdict": test.verdict,
+            "failures": [{"quantity": row.quantity, "p_adjusted": row.p_adjusted} for row in test.failures],
+        },
     }
 
 

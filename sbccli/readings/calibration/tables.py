@@ -83,7 +83,8 @@ def calibration_tables(assessment: Assessment) -> dict[str, Table]:
             (named(row, ecdf_block(record, row, folded=folded)) for row in rows for folded in (False, True)),
         ),
         "coverage": Table(
-            (*key, "level", "coverage", "lower", "upper", *last), (named(row, coverage_block(row)) for row in rows)
+            (*key, "level", "coverage", "lower", "upper", *last),
+            (named(row, coverage_block(row)) for row in rows if not row.results.arm.is_code_test),
         ),
     }
 

@@ -43,7 +43,7 @@ def simulation_figures(replayed: Replayed, part: str, worst_first: Sequence[str]
     cells = [
         cell
         for cell in dict.fromkeys([*first, *worst[:2], *others[:3], *worst, *others])
-        if np.ptp(chains[0][cell]) > 0
+        if np.ptp(chains[0][cell]) > 0 or (cell in worst and chains[0][cell][0] != truths.get(cell))
     ]
     if not cells:
         return []

@@ -2,29 +2,25 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from sbccli.errors import InputError
 from sbccli.experiment.files import shown_path
 from sbccli.readings.calibration.assessment import Assessment, Verdict, assess
+from sbccli.readings.calibration.refits import rhats_of_refits
 from sbccli.readings.inspection.figures import simulation_figures
 from sbccli.readings.inspection.replay import replay
+from sbccli.readings.inspection.tables import evidence_tables, one_simulation
 from sbccli.report.labels import View, only_arm
 from sbccli.report.progress import Progress
-from sbccli.report.summary import TextTable, text_table
+from sbccli.report.summary import TextTable
 from sbccli.report.terminal import Screen, as_text
-from sbccli.report.wording import number
 from sbccli.scoring.health import FitHealth
-from sbccli.scoring.results import Series
 from sbccli.store.database import Store, StoredRun
 
 FOLDER = "inspect"
-MAX_LISTED, MAX_WITHOUT_FIT = 10, 5
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,6 +47,7 @@ def inspect_run(
     view: View,
     progress: Progress,
     *,
+    chains: bool,
     plots: bool,
     is_latest: bool,
 ) -> Inspection:
@@ -59,6 +56,11 @@ def inspect_run(
     chosen = [health for health in assessment.health if health.key in keys]
     # Where some arms do not pass, those are the ones that were meant.
     chosen = [health for health in chosen if assessment.verdict_of(health) is not Verdict.PASS] or chosen
+    if chains:
+        chosen = _fitted_by_nuts(chosen)
+    if chains and sim is None:
+        health, sim = _most_apart(assessment, chosen, store)
+        chosen = [health]
     if sim is None:
         command = [
             "sbc inspect",
@@ -68,61 +70,52 @@ def inspect_run(
         ]
         if not is_latest:
             command.append(f"--run {run.number}")
-        tables = [table for health in chosen for table in _worst_simulations(assessment, health)]
-        return Inspection(tables, [("To replay one", " ".join(command))])
+        tables = [table for health in chosen for table in evidence_tables(assessment, health, store)]
+        facts = [("To replay one", " ".join(command))]
+        if any(rhats_of_refits(assessment, health, store) for health in chosen):
+            facts.append(("With four chains", " ".join([*command, "--chains"])))
+        return Inspection(tables, facts)
     key = only_arm([health.key for health in chosen], f"several arms or scenarios have a simulation {sim}")
     label = re.sub(r"[^A-Za-z0-9.=-]+", "_", assessment.labels.of(*key))[:100]
-    target = folder / FOLDER / "_".join(filter(None, ["" if is_latest else f"run_{run.number}", f"sim_{sim}", label]))
+    target = (
+        folder
+        / FOLDER
+        / "_".join(
+            filter(None, ["" if is_latest else f"run_{run.number}", f"sim_{sim}", label, "chains" if chains else ""])
+        )
+    )
     if sim not in chosen[0].results.sims:
         raise InputError(
             f"the run has no simulation {sim}", f"choose one up to {chosen[0].results.sims.max(initial=0)}"
         )
-    worst, table = _one_simulation(assessment, chosen[0], sim)
+    worst, table = one_simulation(assessment, chosen[0], sim)
     draw = partial(simulation_figures, part=chosen[0].results.arm.part, worst_first=worst, asked=view.quantities)
-    facts = replay(store, run.record, chosen[0].results, sim, target, draw if plots else lambda _: [], progress)
+    facts = replay(
+        store, run.record, chosen[0].results, sim, target, draw if plots else lambda _: [], progress, chains=chains
+    )
     return Inspection(
         [table] if table.rows else [], [("Simulation", assessment.labels.of(*key, str(sim))), *facts], target
     )
 
 
-def _worst_simulations(assessment: Assessment, health: FitHealth) -> Iterator[TextTable]:
-    labelled = partial(assessment.labels.before, health.key)
-    if dropped := sorted([*health.failed, *health.timed_out], key=lambda fit: fit.sim)[:MAX_WITHOUT_FIT]:
-        columns = {
-            "sim": [str(fit.sim) for fit in dropped],
-            "status": [str(fit.diagnostics.status) for fit in dropped],
-            "message": [fit.diagnostics.message for fit in dropped],
-        }
-        yield text_table(labelled(f"The first of {health.dropped:,} without a fit"), columns, "fits.csv")
-    if worst := assessment.worst_simulations(health, MAX_LISTED):
-        diagnostics = {fit.sim: fit.diagnostics for fit in health.results.fits}
-        fits = [diagnostics[sim] for sim, _ in worst]
-        columns = {
-            "sim": [str(sim) for sim, _ in worst],
-            **_scores([(row.quantity, row.series.among(row.series.sim == sim)) for sim, row in worst]),
-            "R-hat": [number(fit.rhat) for fit in fits],
-            "ESS": [number(fit.ess) for fit in fits],
-            "divergences": [str(fit.divergences or "") for fit in fits],
-            "message": [fit.message for fit in fits],
-        }
-        among = ", among the failed quantities" if assessment.failed_in(health) else ""
-        yield text_table(labelled(f"Truths furthest from their posterior{among}"), columns, "pit.csv")
-
-
-def _one_simulation(assessment: Assessment, health: FitHealth, sim: int) -> tuple[list[str], TextTable]:
-    """Its quantities, with those that fail and then the furthest out first; and the first of them as a table."""
-    failed = {row.quantity for row in assessment.failed_in(health)}
-    among = np.arange(assessment.record.n_sims + 1) == sim
-    found = [(cell, health.results.series(cell, among)) for cell in health.results.cells]
-    found = [(cell, series) for cell, series in found if np.isfinite(series.z).any()]
-    found.sort(key=lambda pair: (pair[0] not in failed, -pair[1].distance[0]))
-    return [cell for cell, _ in found], text_table(
-        "The truth against the posterior", _scores(found[:MAX_LISTED]), "pit.csv"
+def _fitted_by_nuts(arms: list[FitHealth]) -> list[FitHealth]:
+    if found := [arm for arm in arms if arm.results.arm.method == "nuts" and not arm.results.arm.is_code_test]:
+        return found
+    raise InputError(
+        f"--chains needs a posterior from NUTS, and this is {arms[0].results.arm.description}",
+        "leave it out, or choose another --arm",
     )
 
 
-def _scores(found: Sequence[tuple[str, Series]]) -> dict[str, list[str]]:
-    """Each series has one simulation."""
-    fields = {"truth": "truth", "posterior mean": "mean", "sd": "sd", "z": "z", "PIT": "pit"}
-    columns = {title: [number(getattr(series, field)[0]) for _, series in found] for title, field in fields.items()}
-    return {"quantity": [cell for cell, _ in found], **columns}
+def _most_apart(assessment: Assessment, arms: list[FitHealth], store: Store) -> tuple[FitHealth, int]:
+    """The refit, or fit of several chains, with the highest R-hat. Without any, the worst simulation."""
+    found = []
+    for health in arms:
+        rhats = rhats_of_refits(assessment, health, store)
+        if health.rhat_counts:
+            rhats = {fit.sim: fit.diagnostics.rhat for fit in health.results.fits if fit.diagnostics.rhat > 0}
+        rhats = rhats or {sim: 0.0 for sim, _ in assessment.worst_simulations(health, 1)}
+        found += [(rhat, health, sim) for sim, rhat in rhats.items()]
+    if not found:
+        raise InputError("--chains: no simulation was ranked", "name one, as in `sbc inspect REPORT 1 --chains`")
+    return max(found, key=lambda item: item[0])[1:]

@@ -21,6 +21,7 @@ from sbccli.report.figures import Figure
 from sbccli.report.files import write_plots
 from sbccli.report.progress import Progress
 from sbccli.runner.replay import Replay, Replayed
+from sbccli.runner.simulation import Purpose
 from sbccli.scoring.results import ArmResults
 from sbccli.stan.replay_log import SCRIPT
 from sbccli.stan.stanli.isolation import isolated
@@ -32,6 +33,7 @@ from sbccli.workers.base import Lost, seconds_allowed
 from sbccli.workers.local import LocalExecutor
 
 NOT_THE_SAME = "NOT the same as the stored fit. The machine may differ, or a Python fitter may not draw from its `rng`"
+REFIT = "four chains in place of the one that was ranked"
 _OURS = re.compile(
     r"(step[0-9]+_\w+\.(csv|json)|(data|truth)\.json|log\.txt|repeat\.sh|model(\.stan)?|(trace|pairs)\.png)"
 )
@@ -45,6 +47,8 @@ def replay(
     target: Path,
     figures: Callable[[Replayed], list[Figure]],
     progress: Progress,
+    *,
+    chains: bool,
 ) -> list[tuple[str, str]]:
     """Leaves its files in `target`, and says how it went."""
     arm = results.arm
@@ -54,7 +58,9 @@ def replay(
         for path in (path for path in target.iterdir() if _OURS.fullmatch(path.name)):
             path.unlink()
         at = [job.fingerprint for job in plan.jobs].index(arm.fingerprint)
-        job, task = plan.loop(store, executor, lambda: False, progress.say).again(at, sim)
+        is_refit = chains and plan.jobs[at].fitter.with_several_chains() is not plan.jobs[at].fitter
+        purpose = Purpose.FOUR_CHAIN_REFIT if is_refit else Purpose.FIT
+        job, task = plan.loop(store, executor, lambda: False, progress.say).again(at, sim, purpose)
         work = Replay(job, target.absolute())
         ((_, replayed),) = filter(None, executor.run(work, [task], lambda _: seconds_allowed(job.timeout)))
         if isinstance(replayed, Lost):
@@ -66,7 +72,7 @@ def replay(
     names = sorted({re.sub("^step[0-9]+", "step*", path.name) for path in target.iterdir()})
     facts = [
         ("Fit", _fit_text(replayed.fit.diagnostics)),
-        ("Replay", "identical to the stored fit" if is_same else NOT_THE_SAME),
+        ("Replay", REFIT if is_refit else "identical to the stored fit" if is_same else NOT_THE_SAME),
         ("Files", f"{shown_path(target)}: {', '.join(names)}"),
     ]
     outputs = sorted(target.glob("step*_output.csv"), key=lambda path: (len(path.name), path.name))

@@ -68,6 +68,8 @@ def _refusal(health: FitHealth, doubt: str) -> tuple[str, str] | None:
     """The problem and its fix."""
     arm = health.results.arm
     kinds = {arm.kind_of(cell) for cell in health.results.cells}
+    if arm.is_code_test:
+        return "the code test gives no posterior to widen", "run it with the `fit` that you ship"
     if not kinds:
         return "nothing was ranked", "see the run's report"
     if kinds == {"rank"}:

@@ -1,0 +1,219 @@
+"""Whether the code or the sampler is behind a verdict other than `pass`."""
+
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+
+import numpy as np
+
+from sbccli.errors import listing
+from sbccli.experiment.selection import JOINT_LOG_LIK
+from sbccli.readings.calibration.assessment import Assessment, Verdict
+from sbccli.readings.calibration.code_test import assess_code_test
+from sbccli.readings.calibration.rank_tests import Row
+from sbccli.readings.calibration.refits import rhats_of_refits
+from sbccli.report.labels import ArmKey
+from sbccli.scoring.batches import Batch
+from sbccli.scoring.code_test_health import CodeTestHealth
+from sbccli.scoring.health import MAX_UNUSABLE, RHAT_OF_DISTANT_MODES, FitHealth
+from sbccli.stats.convergence import RHAT_OF_SEPARATE_MODES
+from sbccli.stats.short_chains import departure
+from sbccli.store.database import Store
+from sbccli.store.record import ArmRecord, ScenarioRecord
+from sbccli.values import variable_of
+
+# A smaller adjusted p is a hint of a mistake, if no proof.
+CLEAN_P = 0.01
+# Poor fits give no fault whose size could set this number.
+SIMS_TO_CLEAR_POOR_FITS = 100
+MIN_PAIRED = 10
+_TEST_ALONE = "Run it with `effort: code` and a larger `n_sims` to settle that."
+_BETTER_TRUTHS = "Take `truth_from` a NUTS arm without divergences, or use `mode: prior`, to settle that."
+
+
+class Cause(StrEnum):
+    CODE = "code"
+    UNKNOWN = "unknown"
+    SAMPLER = "sampler"
+
+
+@dataclass(frozen=True)
+class Finding:
+    cause: Cause
+    reason: str
+    code_test: Assessment | None = None
+
+    @property
+    def text(self) -> str:
+        return f"{'unknown' if self.cause is Cause.UNKNOWN else f'the {self.cause}'}. {self.reason}"
+
+
+type Findings = dict[ArmKey, Finding]
+
+
+def overall_cause(findings: Findings) -> Cause | None:
+    """A mistake in any arm's code comes first, and the sampler is named only if it is to blame in all."""
+    return min((finding.cause for finding in findings.values()), key=list(Cause).index, default=None)
+
+
+def arms_to_explain(assessment: Assessment) -> list[FitHealth]:
+    if assessment.verdict is Verdict.INTERRUPTED:
+        return []
+    return [
+        health
+        for health in assessment.health
+        if health.results.arm.is_stan
+        and assessment.verdict_of(health) is not Verdict.PASS
+        # An early stop leaves the other arms inconclusive, through no fault of theirs.
+        and (not assessment.record.early_stop or assessment.rejected_in(health) or health.mismatch_fails)
+    ]
+
+
+def find_causes(store: Store, assessment: Assessment) -> Findings:
+    return {health.key: Evidence(store, assessment, health).finding() for health in arms_to_explain(assessment)}
+
+
+@dataclass
+class _ChainSpreads:
+    """The sd of the code test's states in one quantity, by simulation."""
+
+    cell: str
+    found: dict[int, float] = field(default_factory=dict)
+
+    def __call__(self, batch: Batch) -> None:
+        if self.cell in batch.cells:
+            with np.errstate(all="ignore"):
+                states = np.asarray(batch.blocks[0].posterior)[..., batch.cells.index(self.cell)]
+                self.found.update(zip(batch.sims.tolist(), states.std(axis=0, ddof=1).tolist(), strict=True))
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """On one arm."""
+
+    store: Store
+    assessment: Assessment
+    health: FitHealth
+
+    def finding(self) -> Finding:
+        # The record may have learnt the size of the code test since the arm was scored.
+        _, arm = self._in_record
+        return self.without_code_test() or self.with_code_test(arm.code_test_sims, arm.code_test_steps)
+
+    @property
+    def _in_record(self) -> tuple[ScenarioRecord, ArmRecord]:
+        return next(pair for pair in self.assessment.record.arms() if (pair[0].name, pair[1].name) == self.health.key)
+
+    def without_code_test(self) -> Finding | None:
+        """None if it takes a code test to know more."""
+        assessment, health, arm = self.assessment, self.health, self.health.results.arm
+        if health.mismatch and (health.mismatch_fails or assessment.rejected_in(health)):
+            return Finding(Cause.CODE, _sentence(health.mismatch))
+        if health.mismatch:
+            return Finding(Cause.UNKNOWN, "The densities differ on purpose, so the code test would show nothing new.")
+        if arm.is_code_test and assessment.failed_in(health):
+            return Finding(Cause.CODE, difference_found(assessment, health))
+        if arm.is_code_test:
+            return Finding(Cause.UNKNOWN, "The code test could not judge the model, for the reason below.")
+        if arm.observed_lines and arm.density_check == "agrees":
+            return self._of_derived()
+        if arm.no_code_test:
+            return Finding(Cause.UNKNOWN, f"The code test would settle it, but cannot run: {arm.no_code_test}.")
+        return None
+
+    def _of_derived(self) -> Finding:
+        if self._has_sampler_trouble or (self._worst and not self.assessment.is_borderline(self.health)):
+            return Finding(Cause.SAMPLER, f"The simulator shares the model's code, and {self._fault_of_sampler()}.")
+        return Finding(Cause.UNKNOWN, self._too_little_to_explain())
+
+    def with_code_test(self, sims: int, steps: int) -> Finding:
+        if not sims:
+            return Finding(Cause.UNKNOWN, f"The run left no time to test the code. {_TEST_ALONE}")
+        scenario, arm = self._in_record
+        spreads = _ChainSpreads(self._worst.quantity if self._worst else "")
+        sized = replace(arm, code_test_sims=sims, code_test_steps=steps)
+        test = assess_code_test(self.store, self.assessment.record, scenario, sized, spreads)
+        return replace(self._judged(test, spreads), code_test=test)
+
+    def _judged(self, test: Assessment, spreads: _ChainSpreads) -> Finding:
+        (chains,), agrees = test.health, self.health.results.arm.density_check == "agrees"
+        assert isinstance(chains, CodeTestHealth)
+        if test.verdict is Verdict.FAIL:
+            return Finding(Cause.CODE, difference_found(test, chains))
+        if chains.has_doubtful_truths and (test.rejected_in(chains) or chains.poor_base_fits):
+            if agrees:
+                return Finding(
+                    Cause.SAMPLER, "The densities agree, but the fits that supply the truths miss the posterior."
+                )
+            return Finding(
+                Cause.UNKNOWN, f"The code may be wrong, or the fits that supply the truths. {_BETTER_TRUTHS}"
+            )
+        if obstacles := test.obstacles_of(chains):
+            return Finding(Cause.UNKNOWN, f"The code test could not judge the model either. {obstacles[0]}")
+        if (suspect := test.tested[0]).p_adjusted < CLEAN_P:
+            return Finding(Cause.UNKNOWN, f"The code test hints at a mistake in `{suspect.quantity}`. {_TEST_ALONE}")
+        if self._worst and self._would_have_shown(self._worst, chains, spreads):
+            cleared = "The code test finds no mistake, and would have seen one of this size"
+            return Finding(Cause.SAMPLER, f"{cleared}; {self._fault_of_sampler()}.")
+        if (
+            self._has_sampler_trouble
+            and not self.assessment.failed_in(self.health)
+            and chains.total >= SIMS_TO_CLEAR_POOR_FITS
+        ):
+            return Finding(Cause.SAMPLER, f"The code test finds no mistake; {self._fault_of_sampler()}.")
+        if self.assessment.is_borderline(self.health) or not (self._worst or self._has_sampler_trouble):
+            return Finding(Cause.UNKNOWN, f"The code test finds no mistake. {self._too_little_to_explain()}")
+        missed = "The code test finds no mistake, but might have missed one of this size."
+        return Finding(Cause.UNKNOWN, f"{missed} {_TEST_ALONE}")
+
+    @property
+    def _worst(self) -> Row | None:
+        return next(iter(self.assessment.rejected_in(self.health)), None)
+
+    @property
+    def _has_sampler_trouble(self) -> bool:
+        return self.health.has_poor_fits or bool(self.health.poor_base_fits)
+
+    def _too_little_to_explain(self) -> str:
+        if self.assessment.is_borderline(self.health):
+            return "The rejection is borderline, and may be a false alarm: try another `--seed` or a larger `n_sims`."
+        return "The run shows no fault to explain; what it needs for a verdict is below."
+
+    def _would_have_shown(self, row: Row, chains: CodeTestHealth, spreads: _ChainSpreads) -> bool:
+        if row.quantity not in chains.results.cells:
+            return False
+        fits, states = row.series, chains.results.series(row.quantity)
+        sims, of_fits, of_states = np.intersect1d(fits.sim, states.sim, assume_unique=True, return_indices=True)
+        if len(sims) < MIN_PAIRED:
+            return False
+        with np.errstate(all="ignore"):
+            relative = np.array([spreads.found[sim] for sim in sims.tolist()]) / fits.sd[of_fits]
+        moves = chains.moves[np.searchsorted(chains.results.sims, sims)]
+        return departure(
+            fits.pit[of_fits], states.pit[of_states], relative, moves, chains.results.arm.draws
+        ).falls_short
+
+    def _fault_of_sampler(self) -> str:
+        health, arm = self.health, self.health.results.arm
+        if arm.method != "nuts":
+            return f"{arm.algorithm} does not give this posterior"
+        if health.divergent > MAX_UNUSABLE * health.total:
+            return "NUTS diverges on this posterior, as it does in a funnel"
+        rhats = rhats_of_refits(self.assessment, health, self.store).values()
+        apart = sum(fit.diagnostics.rhat > RHAT_OF_DISTANT_MODES for fit in health.results.fits)
+        if max(rhats, default=1) > RHAT_OF_SEPARATE_MODES or apart > MAX_UNUSABLE * health.total:
+            return "the chains of NUTS stay apart, as they do in separate modes"
+        return "NUTS does not explore this posterior"
+
+
+def difference_found(test: Assessment, chains: FitHealth) -> str:
+    """By a code test that has failed."""
+    if not (names := dict.fromkeys(variable_of(row.quantity) for row in test.failed_in(chains))):
+        return _sentence(chains.mismatch)
+    places = [listing([name for name in names if name != JOINT_LOG_LIK], 5)] if names.keys() - {JOINT_LOG_LIK} else []
+    if JOINT_LOG_LIK in names:
+        places.append("the fit to the data")
+    return f"The code test finds that the model and the simulator differ in {', and in '.join(places)}."
+
+
+def _sentence(text: str) -> str:
+    return f"{text[0].upper() if text.startswith(('the ', 'in ')) else text[0]}{text[1:].rstrip('.')}."

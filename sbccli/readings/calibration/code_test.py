@@ -1,0 +1,68 @@
+"""The code test of an arm that is fitted in another way: its job, and its assessment."""
+
+from dataclasses import replace
+
+from sbccli.experiment.fit_settings import code_test_for
+from sbccli.experiment.spec import CODE
+from sbccli.fitters.code_test import CodeTest
+from sbccli.fitters.stan_fitter import StanFitter
+from sbccli.readings.calibration.assessment import Assessment, assess
+from sbccli.runner.loop import Loop
+from sbccli.runner.simulation import Job
+from sbccli.scoring.results import Reader
+from sbccli.store.database import Store
+from sbccli.store.fingerprints import code_test_key
+from sbccli.store.record import ArmRecord, RunRecord, ScenarioRecord
+
+# The search for a cause looks several times, and often at the very datasets that gave a false alarm.
+CODE_TEST_ALPHA = 0.001
+
+
+def code_test_job(job: Job) -> Job:
+    assert isinstance(job.fitter, StanFitter)
+    spec = code_test_for(job.fitter.spec)
+    return replace(
+        job,
+        fitter=CodeTest(job.fitter.program, spec),
+        draws=spec.draws,
+        fingerprint=code_test_key(job.fingerprint, spec.draws),
+        tuning={},
+        # Repeated truths are the run's to find.
+        continuous=frozenset(),
+    )
+
+
+def run_code_test(loop: Loop, job: Job, sims: int) -> bool:
+    """Whether all the simulations are stored, which they are not if the loop was told to stop."""
+    replace(loop, jobs=[job], n_sims=sims, say=lambda _: None).run(lambda *_: None, lambda *_: None)
+    return loop.store.count(job.fingerprint, sims) == sims
+
+
+def assess_code_test(
+    store: Store,
+    record: RunRecord,
+    scenario: ScenarioRecord,
+    arm: ArmRecord,
+    also: Reader | None = None,
+    *,
+    alpha: float = CODE_TEST_ALPHA,
+) -> Assessment:
+    """As a run of its own, of the size that `arm` gives."""
+    tested = replace(
+        arm,
+        fingerprint=code_test_key(arm.fingerprint, arm.code_test_steps),
+        method="nuts",
+        effort=CODE,
+        draws=arm.code_test_steps,
+    )
+    alone = replace(
+        record,
+        scenarios=[replace(scenario, arms=[tested])],
+        n_sims=arm.code_test_sims,
+        alpha=alpha,
+        fail_fast=False,
+        early_stop=None,
+        baseline=None,
+        split_by={},
+    )
+    return assess(store, alone, {(scenario.name, arm.name): also} if also else None)

@@ -1,0 +1,24 @@
+data {
+  int<lower=0> N;
+  real<lower=0> last_day;
+  vector[N] dose;
+  vector<lower=0, upper=last_day>[N] days;
+}
+parameters {
+  real a;
+  real b;
+  real<lower=0> shape;
+}
+model {
+  vector[N] scale = exp(a + b * dose);
+  a ~ normal(3, 0.3);
+  b ~ normal(0, 0.3);
+  shape ~ lognormal(0.4, 0.2);
+  for (n in 1:N) {
+    if (days[n] < last_day) {
+      days[n] ~ weibull(shape, scale[n]);
+    } else {
+      target += weibull_lccdf(last_day | shape, scale[n]);
+    }
+  }
+}
