@@ -10,7 +10,7 @@ from sbccli.stats.thinning import sticking
 from sbccli.stats.uniformity import normal_scores
 from sbccli.values import Array
 
-CHAINS_SIMULATED, CHAINS_TO_MATCH = 4000, 300
+CHAINS_SIMULATED, CHAINS_TO_MATCH = 20_000, 300
 CORRELATIONS = 1 - np.geomspace(1, 1e-4, 25)
 SHARE_OF_RANDOM_WALK = 0.85
 STANDARD_ERRORS = 3.0
@@ -34,16 +34,16 @@ def sticking_of_slow_chains(steps: int) -> float:
     return SHARE_OF_RANDOM_WALK * float(np.nanmean(sticking(walks)[..., 0]))
 
 
-def departure(fit_pits: Array, chain_pits: Array, spreads: Array, moves: Array, steps: int) -> Departure:
+def departure(fit_pits: Array, spreads: Array, moves: Array, chain_pits: Array, steps: int) -> Departure:
     """What the code test should show if the ordinary fits are right about the model's posterior, and what it shows.
 
-    The arrays have one quantity in the same simulations: the truth's PIT in the fit and in the chains, the chains' sd
-    over the fit's, and the share of their steps that moved. The mean or the mean square of the scores is used,
-    whichever should show more.
+    The first three arrays have one quantity in the simulations that both share: the truth's PIT in the fit, the chains'
+    sd over the fit's, and the share of their steps that moved. `chain_pits` has all those of the code test. The mean or
+    the mean square of the scores is used, whichever should show more.
     """
-    rng, starts, count = np.random.default_rng(0), normal_scores(fit_pits), len(fit_pits)
+    rng, starts, count = np.random.default_rng(0), normal_scores(fit_pits), len(chain_pits)
     correlation = _correlation_for(spreads, starts, moves, steps)
-    repeats = -(-CHAINS_SIMULATED // count)
+    repeats = -(-CHAINS_SIMULATED // len(starts))
     starts = np.tile(starts, repeats)
     place = position(_chains(starts, np.tile(moves, repeats), correlation, steps), starts)
     expected = _moments(normal_scores(pit_from_position(place, steps, rng.random(len(starts))))) * np.sqrt(count)

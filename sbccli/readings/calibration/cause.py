@@ -121,7 +121,7 @@ class Evidence:
         return None
 
     def _of_derived(self) -> Finding:
-        if self._has_sampler_trouble or (self._worst and not self.assessment.is_borderline(self.health)):
+        if self._has_sampler_trouble or self._has_real_rejection:
             return Finding(Cause.SAMPLER, f"The simulator shares the model's code, and {self._fault_of_sampler()}.")
         return Finding(Cause.UNKNOWN, self._too_little_to_explain())
 
@@ -151,7 +151,7 @@ class Evidence:
             return Finding(Cause.UNKNOWN, f"The code test could not judge the model either. {obstacles[0]}")
         if (suspect := test.tested[0]).p_adjusted < CLEAN_P:
             return Finding(Cause.UNKNOWN, f"The code test hints at a mistake in `{suspect.quantity}`. {_TEST_ALONE}")
-        if self._worst and self._would_have_shown(self._worst, chains, spreads):
+        if self._has_real_rejection and self._worst and self._would_have_shown(self._worst, chains, spreads):
             cleared = "The code test finds no mistake, and would have seen one of this size"
             return Finding(Cause.SAMPLER, f"{cleared}; {self._fault_of_sampler()}.")
         if (
@@ -160,7 +160,7 @@ class Evidence:
             and chains.total >= SIMS_TO_CLEAR_POOR_FITS
         ):
             return Finding(Cause.SAMPLER, f"The code test finds no mistake; {self._fault_of_sampler()}.")
-        if self.assessment.is_borderline(self.health) or not (self._worst or self._has_sampler_trouble):
+        if not (self._has_real_rejection or self._has_sampler_trouble):
             return Finding(Cause.UNKNOWN, f"The code test finds no mistake. {self._too_little_to_explain()}")
         missed = "The code test finds no mistake, but might have missed one of this size."
         return Finding(Cause.UNKNOWN, f"{missed} {_TEST_ALONE}")
@@ -168,6 +168,11 @@ class Evidence:
     @property
     def _worst(self) -> Row | None:
         return next(iter(self.assessment.rejected_in(self.health)), None)
+
+    @property
+    def _has_real_rejection(self) -> bool:
+        """One that is not likely to be a false alarm."""
+        return bool(self._worst) and (self.health.suspects_sampler or not self.assessment.is_borderline(self.health))
 
     @property
     def _has_sampler_trouble(self) -> bool:
@@ -188,9 +193,12 @@ class Evidence:
         with np.errstate(all="ignore"):
             relative = np.array([spreads.found[sim] for sim in sims.tolist()]) / fits.sd[of_fits]
         moves = chains.moves[np.searchsorted(chains.results.sims, sims)]
-        return departure(
-            fits.pit[of_fits], states.pit[of_states], relative, moves, chains.results.arm.draws
-        ).falls_short
+        if self.health.suspects_sampler:
+            # The sampler's own fault lies just where chains stick, but a mistake of that size need not.
+            moves = np.full(len(moves), moves.mean())
+        # The halves of a `split_by` are known only for the run's own datasets.
+        pits = states.pit if row.among is None else states.pit[of_states]
+        return departure(fits.pit[of_fits], relative, moves, pits, chains.results.arm.draws).falls_short
 
     def _fault_of_sampler(self) -> str:
         health, arm = self.health, self.health.results.arm

@@ -15,8 +15,8 @@ SHARE_OF_RUN = 0.2
 FIRST_SIMS, GROWTH, LEAST_GROWTH = 25, 4, 1.25
 # A step is planned to end this early, since stopping it would cost its workers and all that it has done.
 SHARE_OF_TIME_LEFT = 0.75
-# New datasets can show a mistake that those of the run only hint at.
-TIMES_THE_RUN = 4
+# Slow chains need many more simulations than the fits did to show the same fault.
+TIMES_THE_RUN = 32
 
 
 def with_code_tests(assessment: Assessment, loop: Loop, seconds_so_far: float) -> RunRecord:
@@ -74,5 +74,6 @@ class _Search:
             if cause is Cause.CODE or (cause is Cause.SAMPLER and done >= enough):
                 break
             affordable = done + int(SHARE_OF_TIME_LEFT * (self.deadline - time.monotonic()) / seconds_each)
-            sims = min(GROWTH * done, affordable, most, enough if done < enough else most)
+            wanted = min(GROWTH * done, enough) if done < enough else 2 * done
+            sims = min(wanted, affordable, most)
         return done
