@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -19,8 +19,7 @@ from benchmarks.power import Cost, cost_of, plan_of
 from sbccli.api import engines
 from sbccli.checks.densities import MAY_DIFFER
 from sbccli.readings.calibration import reading
-from sbccli.readings.calibration.cause_search import with_code_tests
-from sbccli.store.record import Confirmation, RunRecord
+from sbccli.store.record import Confirmation
 
 GALLERY = {path.stem: path for path in sorted((ROOT / "experiments" / "gallery").glob("*.yaml"))}
 OF_THE_SAMPLER = ("advi", "funnel", "label_switching")
@@ -31,7 +30,7 @@ POOL, SEEDS, RUNS = 1000, 10, 100
 BADLY_MIXING = {
     "funnel": (GALLERY["funnel"], [MISTAKE]),
     "label_switching": (GALLERY["label_switching"], [MISTAKE]),
-    "ridge": (ROOT / "benchmarks" / "cases" / "ridge.yaml", []),
+    "banana": (experiment("banana"), []),
 }
 
 
@@ -84,18 +83,23 @@ def without_densities() -> Iterator[None]:
 
 def cause_of(name: str, seed: int) -> tuple[str, float]:
     """With the time that the code test adds to the rest of the run."""
-    seconds = [0.0]
+    seconds = []
 
-    def timed(*arguments: Any) -> RunRecord:
-        start = time.perf_counter()
-        record = with_code_tests(*arguments)
-        seconds.append(time.perf_counter() - start)
-        return record
+    def timed(step: str) -> AbstractContextManager[object]:
+        function = getattr(reading, step)
 
-    with TemporaryDirectory() as folder, without_densities(), mock.patch.object(reading, "with_code_tests", timed):
+        def wrapper(*arguments: Any) -> Any:
+            start = time.perf_counter()
+            answer = function(*arguments)
+            seconds.append(time.perf_counter() - start)
+            return answer
+
+        return mock.patch.object(reading, step, wrapper)
+
+    with TemporaryDirectory() as folder, without_densities(), timed("with_code_tests"), timed("find_causes"):
         start = time.perf_counter()
         result = sbccli.run(GALLERY[name], set=[MISTAKE], seed=seed, out=folder, workers=2, plots=False)
-        return result.cause or "no failure", seconds[-1] / (time.perf_counter() - start - seconds[-1])
+        return result.cause or "no failure", sum(seconds) / (time.perf_counter() - start - sum(seconds))
 
 
 def cause() -> None:

@@ -1,14 +1,15 @@
-# The slopes have no prior, so Stan gives them a flat one.
+# The spread between hospitals has no prior, so Stan gives it a flat one.
 model: ../../stan_models/gallery/missing_prior.stan
-data: {N: 150, K: 8}
+data: {J: 8}
 simulator:
   covariates:
-    X[N, K]: normal(0, 1)
+    patients[J]: discrete_range(20, 100)
   prior:
-    a: normal(0, 1)
-    b[K]: normal(0, 0.5)
+    a: normal(-2, 0.5)
+    tau: half_normal(0.3)
+    z[J]: normal(0, 1)
   likelihood:
-    y: bernoulli_logit(a + X @ b)
+    deaths: binomial_logit(patients, a + tau * z)
 grid:
   version:
     mistake: {}

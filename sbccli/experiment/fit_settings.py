@@ -33,11 +33,11 @@ def fit_spec(section: FitSection, references: References, mode: str) -> FitSpec:
     usual = fit_spec(FitSection.model_construct(**others), references, mode)
     if usual.method != "nuts":
         usual = FitSpec("nuts", "exact", usual.draws, usual.timeout, engine=usual.engine)
-    return replace(code_test_for(usual), draws=others.get("draws", CODE_TEST_STEPS))
+    return code_test_for(usual, others.get("draws", CODE_TEST_STEPS))
 
 
-def code_test_for(usual: FitSpec) -> FitSpec:
-    return FitSpec("nuts", CODE, CODE_TEST_STEPS, usual.timeout, engine=usual.engine, base=usual)
+def code_test_for(usual: FitSpec, steps: int) -> FitSpec:
+    return FitSpec("nuts", CODE, steps, usual.timeout, engine=usual.engine, base=usual)
 
 
 def _fit_spec(section: FitSection, references: References, mode: str) -> FitSpec:

@@ -10,10 +10,10 @@ from sbccli.stats.thinning import sticking
 from sbccli.stats.uniformity import normal_scores
 from sbccli.values import Array
 
-CHAINS_SIMULATED, CHAINS_TO_MATCH = 20_000, 300
+CHAINS_SIMULATED, CHAINS_TO_MATCH = 10_000, 300
 CORRELATIONS = 1 - np.geomspace(1, 1e-4, 25)
 SHARE_OF_RANDOM_WALK = 0.85
-STANDARD_ERRORS = 3.0
+STANDARD_ERRORS = 2.5
 
 
 class Departure(NamedTuple):
@@ -24,7 +24,7 @@ class Departure(NamedTuple):
 
     @property
     def falls_short(self) -> bool:
-        return self.expected - self.found >= STANDARD_ERRORS and self.found < self.expected / 2
+        return min(self.expected, self.expected - self.found) >= STANDARD_ERRORS and self.found < self.expected / 2
 
 
 @cache

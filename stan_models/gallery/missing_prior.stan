@@ -1,14 +1,15 @@
 data {
-  int<lower=0> N;
-  int<lower=0> K;
-  matrix[N, K] X;
-  array[N] int<lower=0, upper=1> y;
+  int<lower=1> J;
+  array[J] int<lower=0> patients;
+  array[J] int<lower=0> deaths;
 }
 parameters {
   real a;
-  vector[K] b;
+  real<lower=0> tau;
+  vector[J] z;
 }
 model {
-  a ~ normal(0, 1);
-  y ~ bernoulli_logit(a + X * b);
+  a ~ normal(-2, 0.5);
+  z ~ std_normal();
+  deaths ~ binomial_logit(patients, a + tau * z);
 }

@@ -1,22 +1,19 @@
 """Whether the code or the sampler is behind a verdict other than `pass`."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import StrEnum
-
-import numpy as np
 
 from sbccli.errors import listing
 from sbccli.experiment.selection import JOINT_LOG_LIK
 from sbccli.readings.calibration.assessment import Assessment, Verdict
 from sbccli.readings.calibration.code_test import assess_code_test
+from sbccli.readings.calibration.fault_size import FaultSize
 from sbccli.readings.calibration.rank_tests import Row
 from sbccli.readings.calibration.refits import rhats_of_refits
 from sbccli.report.labels import ArmKey
-from sbccli.scoring.batches import Batch
 from sbccli.scoring.code_test_health import CodeTestHealth
 from sbccli.scoring.health import MAX_UNUSABLE, RHAT_OF_DISTANT_MODES, FitHealth
 from sbccli.stats.convergence import RHAT_OF_SEPARATE_MODES
-from sbccli.stats.short_chains import departure
 from sbccli.store.database import Store
 from sbccli.store.record import ArmRecord, ScenarioRecord
 from sbccli.values import variable_of
@@ -25,7 +22,6 @@ from sbccli.values import variable_of
 CLEAN_P = 0.01
 # Poor fits give no fault whose size could set this number.
 SIMS_TO_CLEAR_POOR_FITS = 100
-MIN_PAIRED = 10
 _TEST_ALONE = "Run it with `effort: code` and a larger `n_sims` to settle that."
 _BETTER_TRUTHS = "Take `truth_from` a NUTS arm without divergences, or use `mode: prior`, to settle that."
 
@@ -41,6 +37,8 @@ class Finding:
     cause: Cause
     reason: str
     code_test: Assessment | None = None
+    chain_spread: float = 1.0
+    """How far the code test's chains spread in the worst quantity, as a share of the fits' sd."""
 
     @property
     def text(self) -> str:
@@ -72,18 +70,30 @@ def find_causes(store: Store, assessment: Assessment) -> Findings:
     return {health.key: Evidence(store, assessment, health).finding() for health in arms_to_explain(assessment)}
 
 
-@dataclass
-class _ChainSpreads:
-    """The sd of the code test's states in one quantity, by simulation."""
+def with_faults_of_samplers(findings: Findings, store: Store, assessment: Assessment) -> Findings:
+    """This comes last, since it reads the refits with four chains, which a mistake in the code makes needless."""
+    named = dict(findings)
+    for health in assessment.health:
+        if (finding := findings.get(health.key)) and finding.cause is Cause.SAMPLER:
+            named[health.key] = replace(
+                finding, reason=f"{_fault_of_sampler(store, assessment, health)} {finding.reason}"
+            )
+    return named
 
-    cell: str
-    found: dict[int, float] = field(default_factory=dict)
 
-    def __call__(self, batch: Batch) -> None:
-        if self.cell in batch.cells:
-            with np.errstate(all="ignore"):
-                states = np.asarray(batch.blocks[0].posterior)[..., batch.cells.index(self.cell)]
-                self.found.update(zip(batch.sims.tolist(), states.std(axis=0, ddof=1).tolist(), strict=True))
+def _fault_of_sampler(store: Store, assessment: Assessment, health: FitHealth) -> str:
+    arm = health.results.arm
+    if arm.truth_from not in ("", arm.name) and health.has_doubtful_truths:
+        return f"It may be this arm's, or that of `{arm.truth_from}`, which supplies the truths."
+    if arm.method != "nuts":
+        return f"{arm.algorithm[0].upper()}{arm.algorithm[1:]} does not give this posterior."
+    if health.divergent > MAX_UNUSABLE * health.total:
+        return "NUTS diverges on this posterior, as it does in a funnel."
+    rhats = rhats_of_refits(assessment, health, store).values()
+    apart = sum(fit.diagnostics.rhat > RHAT_OF_DISTANT_MODES for fit in health.results.fits)
+    if max(rhats, default=1) > RHAT_OF_SEPARATE_MODES or apart > MAX_UNUSABLE * health.total:
+        return "The chains of NUTS stay apart, as they do in separate modes."
+    return "NUTS does not explore this posterior."
 
 
 @dataclass(frozen=True)
@@ -122,19 +132,19 @@ class Evidence:
 
     def _of_derived(self) -> Finding:
         if self._has_sampler_trouble or self._has_real_rejection:
-            return Finding(Cause.SAMPLER, f"The simulator shares the model's code, and {self._fault_of_sampler()}.")
+            return Finding(Cause.SAMPLER, "The simulator shares the model's code, so the two cannot differ.")
         return Finding(Cause.UNKNOWN, self._too_little_to_explain())
 
     def with_code_test(self, sims: int, steps: int) -> Finding:
         if not sims:
             return Finding(Cause.UNKNOWN, f"The run left no time to test the code. {_TEST_ALONE}")
         scenario, arm = self._in_record
-        spreads = _ChainSpreads(self._worst.quantity if self._worst else "")
+        fault = FaultSize(self._worst) if self._worst else None
         sized = replace(arm, code_test_sims=sims, code_test_steps=steps)
-        test = assess_code_test(self.store, self.assessment.record, scenario, sized, spreads)
-        return replace(self._judged(test, spreads), code_test=test)
+        test = assess_code_test(self.store, self.assessment.record, scenario, sized, fault)
+        return replace(self._judged(test, fault), code_test=test, chain_spread=fault.typical_spread if fault else 1.0)
 
-    def _judged(self, test: Assessment, spreads: _ChainSpreads) -> Finding:
+    def _judged(self, test: Assessment, fault: FaultSize | None) -> Finding:
         (chains,), agrees = test.health, self.health.results.arm.density_check == "agrees"
         assert isinstance(chains, CodeTestHealth)
         if test.verdict is Verdict.FAIL:
@@ -151,15 +161,15 @@ class Evidence:
             return Finding(Cause.UNKNOWN, f"The code test could not judge the model either. {obstacles[0]}")
         if (suspect := test.tested[0]).p_adjusted < CLEAN_P:
             return Finding(Cause.UNKNOWN, f"The code test hints at a mistake in `{suspect.quantity}`. {_TEST_ALONE}")
-        if self._has_real_rejection and self._worst and self._would_have_shown(self._worst, chains, spreads):
-            cleared = "The code test finds no mistake, and would have seen one of this size"
-            return Finding(Cause.SAMPLER, f"{cleared}; {self._fault_of_sampler()}.")
+        sticks = self.health.suspects_sampler
+        if fault and self._has_real_rejection and fault.would_have_shown(chains, sampler_sticks_too=sticks):
+            return Finding(Cause.SAMPLER, "The code test finds no mistake, and would have seen one of this size.")
         if (
             self._has_sampler_trouble
             and not self.assessment.failed_in(self.health)
             and chains.total >= SIMS_TO_CLEAR_POOR_FITS
         ):
-            return Finding(Cause.SAMPLER, f"The code test finds no mistake; {self._fault_of_sampler()}.")
+            return Finding(Cause.SAMPLER, "The code test finds no mistake.")
         if not (self._has_real_rejection or self._has_sampler_trouble):
             return Finding(Cause.UNKNOWN, f"The code test finds no mistake. {self._too_little_to_explain()}")
         missed = "The code test finds no mistake, but might have missed one of this size."
@@ -182,35 +192,6 @@ class Evidence:
         if self.assessment.is_borderline(self.health):
             return "The rejection is borderline, and may be a false alarm: try another `--seed` or a larger `n_sims`."
         return "The run shows no fault to explain; what it needs for a verdict is below."
-
-    def _would_have_shown(self, row: Row, chains: CodeTestHealth, spreads: _ChainSpreads) -> bool:
-        if row.quantity not in chains.results.cells:
-            return False
-        fits, states = row.series, chains.results.series(row.quantity)
-        sims, of_fits, of_states = np.intersect1d(fits.sim, states.sim, assume_unique=True, return_indices=True)
-        if len(sims) < MIN_PAIRED:
-            return False
-        with np.errstate(all="ignore"):
-            relative = np.array([spreads.found[sim] for sim in sims.tolist()]) / fits.sd[of_fits]
-        moves = chains.moves[np.searchsorted(chains.results.sims, sims)]
-        if self.health.suspects_sampler:
-            # The sampler's own fault lies just where chains stick, but a mistake of that size need not.
-            moves = np.full(len(moves), moves.mean())
-        # The halves of a `split_by` are known only for the run's own datasets.
-        pits = states.pit if row.among is None else states.pit[of_states]
-        return departure(fits.pit[of_fits], relative, moves, pits, chains.results.arm.draws).falls_short
-
-    def _fault_of_sampler(self) -> str:
-        health, arm = self.health, self.health.results.arm
-        if arm.method != "nuts":
-            return f"{arm.algorithm} does not give this posterior"
-        if health.divergent > MAX_UNUSABLE * health.total:
-            return "NUTS diverges on this posterior, as it does in a funnel"
-        rhats = rhats_of_refits(self.assessment, health, self.store).values()
-        apart = sum(fit.diagnostics.rhat > RHAT_OF_DISTANT_MODES for fit in health.results.fits)
-        if max(rhats, default=1) > RHAT_OF_SEPARATE_MODES or apart > MAX_UNUSABLE * health.total:
-            return "the chains of NUTS stay apart, as they do in separate modes"
-        return "NUTS does not explore this posterior"
 
 
 def difference_found(test: Assessment, chains: FitHealth) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sbccli.experiment.fit_settings import code_test_for
+from sbccli.experiment.fit_settings import CODE_TEST_STEPS, code_test_for
 from sbccli.experiment.spec import CODE
 from sbccli.fitters.code_test import CodeTest
 from sbccli.fitters.stan_fitter import StanFitter
@@ -18,9 +18,9 @@ from sbccli.store.record import ArmRecord, RunRecord, ScenarioRecord
 CODE_TEST_ALPHA = 0.001
 
 
-def code_test_job(job: Job) -> Job:
+def code_test_job(job: Job, steps: int = CODE_TEST_STEPS) -> Job:
     assert isinstance(job.fitter, StanFitter)
-    spec = code_test_for(job.fitter.spec)
+    spec = code_test_for(job.fitter.spec, steps)
     return replace(
         job,
         fitter=CodeTest(job.fitter.program, spec),

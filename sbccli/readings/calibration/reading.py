@@ -14,7 +14,7 @@ from sbccli.plan.planner import Plan
 from sbccli.readings.base import Confirm, Reading
 from sbccli.readings.calibration.advice import by_text, cause_lines, notes, obstacles
 from sbccli.readings.calibration.assessment import Assessment, Verdict, assess
-from sbccli.readings.calibration.cause import Cause, Findings, find_causes
+from sbccli.readings.calibration.cause import Cause, Findings, find_causes, with_faults_of_samplers
 from sbccli.readings.calibration.cause_search import with_code_tests
 from sbccli.readings.calibration.facts import calibration_facts
 from sbccli.readings.calibration.figures import calibration_figures
@@ -53,7 +53,8 @@ class Calibration(Reading):
 
     def read(self, store: Store, run: StoredRun) -> Output:
         assessment = assess(store, run.record)
-        return _output(assessment, find_causes(store, assessment), store, run.number)
+        findings = with_faults_of_samplers(find_causes(store, assessment), store, assessment)
+        return _output(assessment, findings, store, run.number)
 
     def before_start(self) -> None:
         if self.junit:
@@ -73,20 +74,22 @@ class Calibration(Reading):
             run, assessment = run._replace(record=record), replace(assessment, record=record)
         findings = find_causes(loop.store, assessment)
         if assessment.verdict is Verdict.FAIL and not self.fail_fast and not progress.is_interrupted:
-            explained = [
-                health.results.arm.fingerprint
-                for health in assessment.health
-                if health.key in findings and findings[health.key].cause is Cause.CODE
-            ]
-            worst = {fits: sims for fits, sims in assessment.simulations_to_refit.items() if fits not in explained}
-            if worst:
-                with progress.fitting():
-                    loop.four_chain_refits(worst)
-                findings = find_causes(loop.store, assessment)
+            with progress.fitting():
+                loop.four_chain_refits(_simulations_to_refit(assessment, findings))
+        findings = with_faults_of_samplers(findings, loop.store, assessment)
         if self.junit:
             write_junit(self.junit, assessment, findings)
         output = _output(assessment, findings, loop.store, run.number)
         return run, replace(output, exit_code=Exit.INTERRUPTED) if progress.is_interrupted else output
+
+
+def _simulations_to_refit(assessment: Assessment, findings: Findings) -> dict[str, list[int]]:
+    explained = [
+        health.results.arm.fingerprint
+        for health in assessment.health
+        if health.key in findings and findings[health.key].cause is Cause.CODE
+    ]
+    return {fits: sims for fits, sims in assessment.simulations_to_refit.items() if fits not in explained}
 
 
 def _output(assessment: Assessment, findings: Findings, store: Store, number: int) -> Output:

@@ -56,6 +56,7 @@ def _cause(finding: Finding | None) -> dict[str, Any]:
         "code_test": test
         and {
             "n_sims": test.record.n_sims,
+            "steps": test.health[0].results.arm.draws,
             "verdict": test.verdict,
             "failures": [{"quantity": row.quantity, "p_adjusted": row.p_adjusted} for row in test.failures],
         },
