@@ -28,6 +28,8 @@ bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.cluster
 	$(BIN)/python -m benchmarks.validity
+	$(BIN)/python -m benchmarks.gallery
+	$(BIN)/python -m benchmarks.code_tuning
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15))' || \

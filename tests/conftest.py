@@ -5,6 +5,7 @@ from hypothesis import settings
 
 from sbccli.api import engines
 from sbccli.api.engines import confirm
+from sbccli.checks.densities import MAY_DIFFER
 from sbccli.stan.cmdstan.toolchain import ensure_toolchain
 from sbccli.store.record import Confirmation
 from sbccli.workers import local
@@ -57,3 +58,15 @@ def own_base_fits(monkeypatch, tmp_path_factory):
     folder = tmp_path_factory.mktemp("base_fits")
     monkeypatch.setattr("sbccli.posterior.first_fit.folder_of_base_fits", lambda: folder)
     return folder
+
+
+@pytest.fixture
+def without_densities(monkeypatch):
+    """As for a simulator in Python, so that only the code test can find a mistake."""
+    monkeypatch.setattr("sbccli.prior.mode.compare_with_simulator", lambda *_: MAY_DIFFER)
+
+
+@pytest.fixture
+def time_for_the_cause(monkeypatch):
+    """A fifth of a test's short run would make its result depend on the load of the machine."""
+    monkeypatch.setattr("sbccli.readings.calibration.cause_search.SHARE_OF_RUN", 1000)

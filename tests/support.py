@@ -27,6 +27,7 @@ ROOT = Path(__file__).parents[1]
 CASES = ROOT / "tests" / "cases"
 MODELS = ROOT / "tests" / "models"
 FAULTS = ROOT / "tests" / "faults"
+GALLERY = ROOT / "experiments" / "gallery"
 REFERENCE = json.loads((ROOT / "tests" / "reference_values.json").read_text())
 COMMAND = [sys.executable, "-P", "-m", "sbccli"]
 

@@ -28,7 +28,7 @@ def test_scale_for_rate(project):
     assert run.summary.status["scale"] == "fail" and run.summary.diagnosis["scale"].startswith("sits too low")
     assert "the likelihood differs in how it depends on `scale`" in run.text
     assert "falls as the truth rises" in run.summary.diagnosis["scale"]
-    assert "refitted with four chains, which agree" in run.text
+    assert run.json["cause"] == "code" and "four chains" not in run.text
 
 
 def test_ignores_data(project):

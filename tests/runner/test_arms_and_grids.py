@@ -52,7 +52,7 @@ def test_a_new_arm_reuses_the_others_and_their_datasets(project):
     project.run(NORMAL + "arms: {usual: {}}")
     run = project.run(NORMAL + "arms: {usual: {}, mirrored: {data: {mirrored: 1}}}\nbaseline: usual")
     assert "30 of 60 fits are already" in run.text and run.table("arms").verdict.tolist() == ["pass", "fail"]
-    assert "mirrored: The check before the fits found" in run.text
+    assert "Cause in mirrored: the code. The simulator and switchboard.stan have different densities" in run.text
 
 
 def test_one_troubled_arm_makes_the_run_inconclusive(project):

@@ -15,7 +15,7 @@ import yaml
 from distributed import Client
 
 from sbccli import Normal
-from tests.support import CASES, CONJUGATE, NORMAL, PYTHON_SIMULATOR, Project, wait_until
+from tests.support import CASES, CONJUGATE, GALLERY, NORMAL, PYTHON_SIMULATOR, Project, wait_until
 
 DASK = [sys.executable, "-m", "dask"]
 SLOW = """
@@ -134,6 +134,16 @@ def test_derived_programs_reach_the_workers(project, cluster):
     text = "mode: posterior\nmodel: m.stan\ndata: {y: [1, 2]}\nsimulator: from_model\nfit: {effort: auto}\nalpha: 0.001"
     cluster.add_worker("deriving")
     assert project.finish(start(project, cluster, text)).pit_bytes == project.run(text, out="local").pit_bytes
+
+
+@pytest.mark.slow
+def test_the_code_test_and_the_cause(project, cluster, time_for_the_cause):
+    cluster.add_worker("a")
+    remote = project.run(NORMAL, "fit.effort=code", scheduler=cluster.address)
+    assert remote.code == 0 and remote.pit_bytes == project.run(NORMAL, "fit.effort=code", out="local").pit_bytes
+    censored = GALLERY / "ignored_censoring.yaml"
+    run = project.run(censored, scenarios="version=mistake", n_sims=40, scheduler=cluster.address, out="censored")
+    assert run.result.cause == "code" and run.json["arms"][0]["code_test"]["verdict"] == "fail"
 
 
 @pytest.mark.slow

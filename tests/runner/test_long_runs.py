@@ -76,11 +76,6 @@ def test_what_refits_and_what_does_not(project):
     assert "Fitting: 30 to go" in project.run(NORMAL, fresh=True).text and stored_fits(project) == 30
 
 
-def test_a_failed_run_is_not_refitted_for_its_diagnosis_either(project):
-    first, again = project.run(CASES / "ignores_data.yaml"), project.run(CASES / "ignores_data.yaml")
-    assert "Refitting" in first.text and "itting" not in again.text and "refitted with four chains" in again.text
-
-
 def test_an_imported_module_is_fingerprinted_and_copied(project):
     project.write("sim.py", "from parts.scales import SCALE\n" + PYTHON_SIMULATOR.replace("0.3", "SCALE"))
     project.write("parts/scales.py", "SCALE = 0.3")

@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from sbccli.errors import InputError
 from sbccli.experiment.fit_settings import CODE_TEST_STEPS
 from sbccli.readings.calibration.assessment import Assessment
 from sbccli.readings.calibration.cause import SIMS_TO_CLEAR_POOR_FITS, Cause, Evidence, arms_to_explain
@@ -81,7 +82,11 @@ class _Search:
         done, sims = 0, min(FIRST_SIMS, most)
         while sims > done and sims >= min(LEAST_GROWTH * done, enough if done < enough else math.inf):
             start = time.monotonic()
-            if not run_code_test(loop, job, sims):
+            try:
+                if not run_code_test(loop, job, sims):
+                    break
+            except InputError:
+                # A dataset beyond the run's own must not cost the run its report.
                 break
             finding = self.evidence.with_code_test(sims, steps)
             seconds_each, done = (time.monotonic() - start) / (sims - done), sims

@@ -45,12 +45,8 @@ def _suite(assessment: Assessment, health: FitHealth, finding: Finding | None) -
     name = " / ".join(filter(None, [assessment.record.experiment, assessment.labels.of(*health.key)]))
     suite = ElementTree.Element("testsuite", name=name, time=f"{health.seconds:.3f}")
     if finding:
-        ElementTree.SubElement(
-            ElementTree.SubElement(suite, "properties"), "property", name="cause", value=finding.cause
-        )
-        cause = ElementTree.SubElement(suite, "testcase", classname=name, name="the cause")
-        kind = "failure" if assessment.verdict_of(health) is Verdict.FAIL else "error"
-        _add_problem(cause, kind, f"Cause: {finding.text}")
+        properties = ElementTree.SubElement(suite, "properties")
+        ElementTree.SubElement(properties, "property", name="cause", value=finding.cause)
     fits = ElementTree.SubElement(suite, "testcase", classname=name, name="the fits")
     is_interrupted = assessment.verdict_of(health) is Verdict.INTERRUPTED
     if obstacles := ["The run was interrupted."] if is_interrupted else assessment.obstacles_of(health):
@@ -66,6 +62,11 @@ def _suite(assessment: Assessment, health: FitHealth, finding: Finding | None) -
             _add_problem(case, "failure", f"{row.diagnosis} (adjusted p {p_text(row.p_adjusted)})")
         elif row.status == "inconclusive":
             ElementTree.SubElement(case, "skipped", message="inconclusive; see the case `the fits`")
+    if finding:
+        # CI pages show no properties, so the first problem opens with the cause too.
+        first = (suite.findall("*/failure") or suite.findall("*/error"))[0]
+        first.text = f"Cause: {finding.text}\n{first.text}"
+        first.set("message", first.text)
     counts = {"tests": "testcase", "failures": "*/failure", "errors": "*/error", "skipped": "*/skipped"}
     for key, path in counts.items():
         suite.set(key, str(len(suite.findall(path))))

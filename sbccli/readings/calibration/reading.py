@@ -68,6 +68,8 @@ class Calibration(Reading):
         if assessment.verdict in (Verdict.FAIL, Verdict.INCONCLUSIVE) and not progress.is_interrupted:
             provisional = f"Provisional {assessment.verdict.upper()}: {_headline(assessment)}"
             run = run._replace(record=confirm(run.record, provisional, assessment.suspect_simulations(loop.store)))
+            # An early stop is over by now.
+            loop = replace(loop, should_stop=lambda: progress.is_interrupted)
             with progress.fitting():
                 record = with_code_tests(replace(assessment, record=run.record), loop, time.monotonic() - self.started)
             loop.store.set_record(run.number, record)
