@@ -81,7 +81,7 @@ def test_a_chain_that_stays_ties_with_the_truth_despite_rounding(project, monkey
 
 
 def test_chains_that_cannot_move_support_no_pass(project):
-    no_gradient = "a ~ normal(0, 1); y ~ normal(a, 1); target += sqrt(square(a) * (y - y));"
+    no_gradient = "a ~ normal(0, 1); y ~ normal(a, 1); target += cbrt(square(a) * (y - y));"
     run = project.run(one_parameter(project, "real a;", no_gradient, "{a: 'normal(0, 1)'}"), n_sims=30)
     assert run.code == 3 and run.json["cause"] == "unknown" and "The chains rarely moved in 30 of 30" in run.text
 

@@ -85,6 +85,8 @@ def _fault_of_sampler(store: Store, assessment: Assessment, health: FitHealth) -
     arm = health.results.arm
     if arm.truth_from not in ("", arm.name) and health.has_doubtful_truths:
         return f"It may be this arm's, or that of `{arm.truth_from}`, which supplies the truths."
+    if health.dropped - len(health.without_dataset) > MAX_UNUSABLE * health.total:
+        return "Too many fits fail or time out."
     if arm.method != "nuts":
         return f"{arm.algorithm[0].upper()}{arm.algorithm[1:]} does not give this posterior."
     if health.divergent > MAX_UNUSABLE * health.total:
