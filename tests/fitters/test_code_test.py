@@ -139,6 +139,7 @@ def test_a_simulator_in_python(project):
     project.write("sim.py", PYTHON_SIMULATOR.replace("lognormal(0,", "lognormal(0.6,"))
     run = project.run(SWITCHBOARD + "simulator: {python: sim.py}", CODE, n_sims=100)
     assert run.code == 1 and run.result.cause == "code" and "differ in `sigma`" in run.text
+    assert run.summary.diagnosis["sigma"] == "sits too low"
 
 
 def test_posterior_mode_takes_its_truths_from_the_usual_fit(project):

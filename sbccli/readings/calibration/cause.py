@@ -89,11 +89,18 @@ def _fault_of_sampler(store: Store, assessment: Assessment, health: FitHealth) -
         return "Too many fits fail or time out."
     if arm.method != "nuts":
         return f"{arm.algorithm[0].upper()}{arm.algorithm[1:]} does not give this posterior."
-    if health.divergent > MAX_UNUSABLE * health.total:
-        return "NUTS diverges on this posterior, as it does in a funnel."
     rhats = rhats_of_refits(assessment, health, store).values()
     apart = sum(fit.diagnostics.rhat > RHAT_OF_DISTANT_MODES for fit in health.results.fits)
-    if max(rhats, default=1) > RHAT_OF_SEPARATE_MODES or apart > MAX_UNUSABLE * health.total:
+    diverges = health.divergent > MAX_UNUSABLE * health.total
+    # Chains that stick in a funnel disagree too, but less and not in every refit.
+    disagree = (
+        min(rhats, default=1) > RHAT_OF_DISTANT_MODES if diverges else max(rhats, default=1) > RHAT_OF_SEPARATE_MODES
+    )
+    has_modes = disagree or apart > MAX_UNUSABLE * health.total
+    if diverges:
+        modes = ", and its chains stay apart, as they do in separate modes" if has_modes else ""
+        return f"NUTS diverges on this posterior, as it does in a funnel{modes}."
+    if has_modes:
         return "The chains of NUTS stay apart, as they do in separate modes."
     return "NUTS does not explore this posterior."
 

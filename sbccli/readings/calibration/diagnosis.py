@@ -25,7 +25,7 @@ class Diagnosis(NamedTuple):
     is_too_narrow: bool = False
 
 
-def diagnose(quantity: str, series: Series) -> Diagnosis:
+def diagnose(quantity: str, series: Series, *, is_code_test: bool = False) -> Diagnosis:
     """Fits that are NaN or far off are named apart, or a few would set the size of a fault that the rest lack."""
     n, rest, apart = len(series.pit), series.defined, []
     if len(rest.pit) < n:
@@ -35,7 +35,7 @@ def diagnose(quantity: str, series: Series) -> Diagnosis:
         apart.append(f"misses the truth by far in {is_outlier.sum():,} of {n:,} simulations, by up to {furthest} sd")
         rest = rest.among(~is_outlier)
     if not apart:
-        return _fault(quantity, series, is_rejected=True)
+        return _fault(quantity, series, is_rejected=True, is_code_test=is_code_test)
     text, is_narrow = _fault(quantity, rest, is_rejected=False) if len(rest.pit) >= MIN_TO_DESCRIBE else ("", False)
     return Diagnosis(f"{text}; apart from that, it {' and '.join(apart)}" if text else "; ".join(apart), is_narrow)
 
@@ -50,7 +50,7 @@ def _outliers(z: Array) -> Array:
         return is_outlier if finite.std() > INFLATION * z[np.isfinite(z) & ~is_outlier].std() else none
 
 
-def _fault(quantity: str, series: Series, *, is_rejected: bool) -> Diagnosis:
+def _fault(quantity: str, series: Series, *, is_rejected: bool, is_code_test: bool = False) -> Diagnosis:
     """A shift comes before a fault of width, and the shape is blamed only when neither explains a rejection."""
     scores, n = normal_scores(series.pit), len(series.pit)
     mean, spread = float(scores.mean()), float(scores.std(ddof=1)) if n > 1 else 1.0
@@ -62,7 +62,10 @@ def _fault(quantity: str, series: Series, *, is_rejected: bool) -> Diagnosis:
 
     # p_mean alone would invent a shift for a posterior that is only too narrow.
     is_shifted = abs(mean) > STANDARD_ERRORS * spread / math.sqrt(n)
-    if is_shifted and is_beyond.mean() > 0.5:
+    if is_shifted and is_code_test:
+        # Among so few states, a shift alone changes the spread of the scores.
+        is_narrow = is_wide = False
+    elif is_shifted and is_beyond.mean() > 0.5:
         # Truths that are all beyond the draws have bunched scores, whatever the width.
         is_narrow, is_wide = scale > math.exp(max(0.4, 4 / math.sqrt(n))), False
     else:

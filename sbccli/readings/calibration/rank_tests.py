@@ -108,7 +108,8 @@ def calibrate(record: RunRecord, arms: Sequence[ArmResults]) -> list[Row]:
         else:
             fails = row.p_adjusted < alpha
         if fails:
-            row.status, (row.diagnosis, row.is_too_narrow) = "fail", diagnose(row.quantity, row.series)
+            diagnosis = diagnose(row.quantity, row.series, is_code_test=row.results.arm.is_code_test)
+            row.status, (row.diagnosis, row.is_too_narrow) = "fail", diagnosis
     return sorted(tested, key=lambda row: (row.status != "fail", row.p_quantity)) + [
         row for row in rows if not row.is_tested
     ]
