@@ -22,6 +22,7 @@ BUGS = [
     ("irt", "simulator.prior.discrimination=lognormal(0.1, 0.3)"),
     ("gp", "simulator.prior.length_scale=inv_gamma(5, 8)"),
     ("glmm", "simulator.prior.tau=half_normal(2)"),
+    ("banana", "simulator.prior.a=normal(0, 2)"),
 ]
 
 
@@ -59,7 +60,7 @@ if __name__ == "__main__":
         [
             usual,
             *(usual._replace(steps=steps) for steps in (usual.steps // 2, 2 * usual.steps + 1)),
-            *(usual._replace(depth=usual.depth + change) for change in (-1, 1)),
+            *(usual._replace(depth=usual.depth + change) for change in (-4, -2, 2)),
             *(usual._replace(smallest=factor * usual.smallest, largest=factor * usual.largest) for factor in (0.5, 2)),
         ]
     )

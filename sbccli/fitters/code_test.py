@@ -28,7 +28,7 @@ from sbccli.stan.support import why_impossible
 from sbccli.stats.metric import shared_metric, step_size_under
 from sbccli.values import Array, Values, after_truth, cell_columns, leaves_of_draws
 
-MAX_TREEDEPTH = 5
+MAX_TREEDEPTH = 8
 # Each simulation's step size lies between these multiples of the pilots' smallest and largest one.
 SMALLEST_STEP, LARGEST_STEP = 0.6, 1.0
 STEPS_WITHOUT_PILOTS = (0.01, 0.5)

@@ -9,6 +9,8 @@ from sbccli.experiment.selection import JOINT_LOG_LIK
 from sbccli.scoring.batches import FitRow
 from sbccli.scoring.health import FitHealth
 from sbccli.scoring.results import ArmResults
+from sbccli.stats.power import LARGEST_MISSED_SHIFT
+from sbccli.stats.short_chains import would_show_shift
 from sbccli.values import Array
 
 # A simulation is stuck if less than this share of its steps moved.
@@ -63,9 +65,19 @@ class CodeTestHealth(FitHealth):
             message = next((fit.diagnostics.message for fit in self.results.fits if fit.diagnostics.message), "")
             advice = f"In the first, {message}." if message and not self.dropped else _ON_ONE_SCALE
             found.append(f"The chains rarely moved in {stuck:,} of {len(ranked):,} simulations. {advice}")
-        elif cells and set(cells) <= set(self.results.slow_cells):
-            found.append(f"The chains moved too slowly to test any quantity. {_ON_ONE_SCALE}")
+        elif cells and set(cells) <= self.results.slow_cells.keys() and not self._would_show_a_shift(cells):
+            found.append(
+                f"The chains moved too slowly to catch even a shift of {LARGEST_MISSED_SHIFT:g} sd. "
+                "Raise `fit.draws`, which makes them longer, or `n_sims`."
+            )
         return found
+
+    def _would_show_a_shift(self, slow: list[str]) -> bool:
+        """Slow chains do not show the posterior's sd, but on average that of the truths is larger."""
+        with np.errstate(all="ignore"):
+            spreads = [self.results.slow_cells[cell] / self.results.series(cell).defined.truth.std() for cell in slow]
+        best = max(filter(np.isfinite, spreads), default=0.0)
+        return would_show_shift(LARGEST_MISSED_SHIFT, best, self.total - self.dropped, self.results.arm.draws)
 
 
 def health_of(results: ArmResults) -> FitHealth:

@@ -79,7 +79,8 @@ class ArmResults:
     """The values of `split_by`, indexed by simulation."""
     unranked: dict[str, list[str]]
     """For each scored variable, the reason in each simulation that has a fit but no rank for it."""
-    slow_cells: list[str]
+    slow_cells: dict[str, float]
+    """Of a code test: the quantities in which its chains are slow, each with their mean sd."""
     left_out: int
     """Fits that diverged, in a report without them. All else here is of the other fits."""
 

@@ -58,6 +58,7 @@ class Scorer:
         self.tie_breaks = TieBreaks(record.seed, scenario.name)
         # Stan's usual fits judge their own mixing.
         self.sticking: dict[str, Array] | None = {} if arm.method == PYTHON or arm.is_code_test else None
+        self.chain_sds: dict[str, Array] = {}
         self.draws, self.is_code_test = arm.draws, arm.is_code_test
 
     @property
@@ -70,12 +71,13 @@ class Scorer:
         return efficiency(total / count, count, self.draws)
 
     @property
-    def slow_cells(self) -> list[str]:
-        """Those in which the chains of a code test move too slowly to cross the posterior."""
+    def slow_cells(self) -> dict[str, float]:
+        """Those in which the chains of a code test move too slowly to cross the posterior, with their mean sd."""
         if not self.is_code_test:
-            return []
+            return {}
         limit = sticking_of_slow_chains(self.draws)
-        return [cell for cell, (total, count) in (self.sticking or {}).items() if total[0] > limit * count[0]]
+        slow = [cell for cell, (total, count) in (self.sticking or {}).items() if total[0] > limit * count[0]]
+        return {cell: float(np.divide(*self.chain_sds[cell])) for cell in slow}
 
     def scores(self, fits: Iterable[StoredFit]) -> Iterator[Scored]:
         for batch in self.reader.batches(fits):
@@ -99,6 +101,9 @@ class Scorer:
             axis=-1,
         )
         if self.is_code_test:
+            _, sds, _ = numbers[MOMENTS]
+            for cell, total in zip(batch.cells, np.nansum(sds, axis=0).tolist(), strict=True):
+                self.chain_sds[cell] = self.chain_sds.get(cell, 0) + np.array([total, len(sds)])
             # Its states stay near the truth, so they are no estimate of it.
             numbers[MOMENTS] = np.nan
         return numbers

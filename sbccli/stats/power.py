@@ -15,6 +15,8 @@ from sbccli.stats.uniformity import GATING_TESTS
 from sbccli.values import Array
 
 POWER = 0.8
+# A run that would miss a posterior which is this many sd off cannot pass.
+LARGEST_MISSED_SHIFT = 2.0
 LARGEST_SHIFT = 10.0
 LARGEST_FACTOR = 50.0
 # Beyond this many draws the rank is as good as continuous.

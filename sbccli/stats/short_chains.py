@@ -4,6 +4,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from sbccli.stats.pit import pit_from_position, position
 from sbccli.stats.thinning import sticking
@@ -11,9 +12,11 @@ from sbccli.stats.uniformity import normal_scores
 from sbccli.values import Array
 
 CHAINS_SIMULATED, CHAINS_TO_MATCH = 10_000, 300
-CORRELATIONS = 1 - np.geomspace(1, 1e-4, 25)
+CORRELATIONS = 1 - np.geomspace(1, 1e-6, 37)
 SHARE_OF_RANDOM_WALK = 0.85
 STANDARD_ERRORS = 2.5
+# About 80% power, with a few quantities.
+ERRORS_TO_SHOW = 3.5
 
 
 class Departure(NamedTuple):
@@ -49,6 +52,13 @@ def departure(fit_pits: Array, spreads: Array, moves: Array, chain_pits: Array, 
     expected = _moments(normal_scores(pit_from_position(place, steps, rng.random(len(starts))))) * np.sqrt(count)
     found, larger = _moments(normal_scores(chain_pits)) * np.sqrt(count), np.abs(expected).argmax()
     return Departure(float(abs(expected[larger])), float(found[larger] * np.sign(expected[larger])))
+
+
+def would_show_shift(shift: float, spread: float, count: int, steps: int) -> bool:
+    """In `count` simulations whose chains spread over this share of the posterior's sd."""
+    pits = special.ndtr(shift + special.ndtri(np.linspace(0.01, 0.99, 99)))
+    predicted = departure(pits, np.full(len(pits), spread), np.ones(len(pits)), np.full(count, 0.5), steps)
+    return predicted.expected >= ERRORS_TO_SHOW
 
 
 def _moments(scores: Array) -> Array:

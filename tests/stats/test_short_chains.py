@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import signal, special
 
 from sbccli.stats.metric import shared_metric, step_size_under
-from sbccli.stats.short_chains import departure
+from sbccli.stats.short_chains import departure, would_show_shift
 
 STEPS = 15
 
@@ -41,6 +41,14 @@ def test_chains_that_stick_just_where_the_fault_is_clear_nothing():
     rng = np.random.default_rng(1)
     fit_pits, moves = np.append(np.full(100, 0.999), rng.random(900)), np.append(np.zeros(100), np.ones(900))
     assert not departure(fit_pits, moves, moves, rng.random(1000), STEPS).falls_short
+
+
+@pytest.mark.parametrize("count", [20, 5000])
+def test_whether_slow_chains_would_show_a_shift(count):
+    rng = np.random.default_rng(1)
+    pits, sds = code_test(rng, rng.normal(2, 1, count), 0.997)
+    has_shown = special.ndtri(pits).mean() * np.sqrt(count) > 3
+    assert would_show_shift(2, np.median(sds), count, STEPS) == has_shown == (count == 5000)
 
 
 @given(st.integers(0, 1000), st.integers(1, 5), st.floats(0.01, 100))

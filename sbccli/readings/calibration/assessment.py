@@ -11,12 +11,13 @@ import numpy as np
 from sbccli.errors import listing
 from sbccli.readings.calibration.comparison import Difference, compare
 from sbccli.readings.calibration.doubtful_rejections import reconsider
-from sbccli.readings.calibration.power import LARGEST_MISSED_SHIFT, Power, has_too_few_ranks, power_of
+from sbccli.readings.calibration.power import Power, has_too_few_ranks, power_of
 from sbccli.readings.calibration.rank_tests import Row, calibrate, final_alpha
 from sbccli.report.labels import Labels
 from sbccli.scoring.code_test_health import health_of
 from sbccli.scoring.health import FitHealth
 from sbccli.scoring.results import ArmResults, Reader, collect
+from sbccli.stats.power import LARGEST_MISSED_SHIFT
 from sbccli.store.database import Store
 from sbccli.store.record import RunRecord
 

@@ -127,7 +127,7 @@ class Evidence:
         assessment, health, arm = self.assessment, self.health, self.health.results.arm
         if health.mismatch and (health.mismatch_fails or assessment.rejected_in(health)):
             return Finding(Cause.CODE, _sentence(health.mismatch))
-        if health.mismatch:
+        if health.mismatch and not arm.is_code_test:
             return Finding(Cause.UNKNOWN, "The densities differ on purpose, so the code test would show nothing new.")
         if arm.is_code_test and assessment.failed_in(health):
             return Finding(Cause.CODE, difference_found(assessment, health))

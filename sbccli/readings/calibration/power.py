@@ -7,10 +7,8 @@ from functools import cache
 import numpy as np
 
 from sbccli.readings.calibration.rank_tests import Row
-from sbccli.stats.power import MAX_DRAWS, Detectable, detectable
+from sbccli.stats.power import LARGEST_MISSED_SHIFT, MAX_DRAWS, Detectable, detectable
 
-# A run that would miss a posterior which is this many sd off cannot pass.
-LARGEST_MISSED_SHIFT = 2.0
 # The claim is for the least-ranked quantity that it covers, so it leaves out those that would weaken it much.
 MIN_SHARE_OF_RANKS = 0.8
 # Ties among whole numbers cost power until a posterior spans several of them.

@@ -188,7 +188,7 @@ def _scope_of_pass(assessment: Assessment, health: FitHealth) -> Iterator[str]:
             f"{np.nanmean(health.moves):.0%} of their steps did."
         )
         if slow := health.results.slow_cells:
-            yield f"They moved slowly in {listing(slow, 4)}, so a mistake there needs many more simulations to show."
+            yield f"They moved slowly in {listing(slow, 4)}, so a mistake there may need a far larger `fit.draws` to show."
 
 
 def _power(assessment: Assessment, found: Power) -> str:
