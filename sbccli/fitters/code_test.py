@@ -32,8 +32,11 @@ MAX_TREEDEPTH = 8
 # Each simulation's step size lies between these multiples of the pilots' smallest and largest one.
 SMALLEST_STEP, LARGEST_STEP = 0.6, 1.0
 STEPS_WITHOUT_PILOTS = (0.01, 0.5)
-# Stan's transforms give a start back only up to rounding.
-RELATIVE_ROUNDING, ABSOLUTE_ROUNDING = 1e-7, 1e-12
+# Far more than the rounding with which Stan's transforms give a start back.
+NEAR_THE_START = 1e-4
+STANDING_STILL = {"iter_warmup": 0, "iter_sampling": 1, "adapt_engaged": False, "step_size": 1e-300, "max_treedepth": 1}
+# That step still shows in a parameter that is exactly zero.
+SMALLEST_MOVE = 1e-250
 
 
 def why_no_code_test(model: Description, without_truth: Collection[str]) -> str:
@@ -94,7 +97,7 @@ class CodeTest(StanFitter):
                 raise
             return self._at_rest(session, request, error)
         draws = joined(chains)
-        states = self._states(start, draws, len(chains[0]))
+        states = _states(session, start, draws, len(chains[0]))
         # Backwards to the truth and on from it, they are one chain.
         order = np.concatenate([np.arange(before)[::-1], np.arange(before, self.spec.draws)])
         # A chain that stays repeats its whole state, with the random quantities.
@@ -128,23 +131,6 @@ class CodeTest(StanFitter):
                 return self._chains(session, start, lengths, {}, jitter)
             raise
 
-    def _states(self, start: Values, draws: Draws, first_length: int) -> Array:
-        """For each draw, the first one (from 1) at which its chain was there; 0 if that is the truth."""
-        cells = np.hstack(
-            [
-                cell_columns(rows)
-                for name, whole in draws.shaped(start).items()
-                for rows in leaves_of_draws(name, after_truth(start[name], whole)).values()
-            ]
-        )
-        previous = np.arange(len(draws))
-        previous[first_length : first_length + 1] = 0
-        has_moved = ~np.isclose(cells[1:], cells[previous], RELATIVE_ROUNDING, ABSOLUTE_ROUNDING).all(axis=1)
-        arrivals = np.where(has_moved, np.arange(1, len(draws) + 1), 0)
-        return np.concatenate(
-            [np.maximum.accumulate(part) for part in (arrivals[:first_length], arrivals[first_length:])]
-        )
-
     def _at_rest(self, session: Session, request: Request, error: StanError) -> Fit:
         """NUTS never moves to a point that it cannot start from, so a chain that stays there is reversible too.
 
@@ -160,3 +146,23 @@ class CodeTest(StanFitter):
         count, names = self.spec.draws, request.truth.keys() & request.wanted
         posterior = {name: after_truth(request.truth[name]).repeat(count, axis=0) for name in sorted(names)}
         return Fit(diagnostics, {WHOLE: posterior}, at_truth=np.ones(count, dtype=bool))
+
+
+def _states(session: Session, start: Values, draws: Draws, first_length: int) -> Array:
+    """For each draw, the first one (from 1) at which its chain was there; 0 if that is the truth."""
+    shaped = draws.shaped(start)
+    cells = _cells({name: after_truth(start[name], whole) for name, whole in shaped.items()})
+    previous = np.arange(len(draws))
+    previous[first_length : first_length + 1] = 0
+    if np.isclose(cells[1:][previous == 0], cells[0], NEAR_THE_START, NEAR_THE_START).all(axis=1).any():
+        # Only Stan's own copy of the truth tells a small move from none.
+        (still,) = session.sample(STANDING_STILL, {1: start})
+        cells[0] = _cells(still.draws.shaped(start))[0]
+    has_moved = (np.abs(cells[1:] - cells[previous]) > SMALLEST_MOVE).any(axis=1)
+    arrivals = np.where(has_moved, np.arange(1, len(draws) + 1), 0)
+    return np.concatenate([np.maximum.accumulate(part) for part in (arrivals[:first_length], arrivals[first_length:])])
+
+
+def _cells(draws: Values) -> Array:
+    leaves = (rows for name, whole in draws.items() for rows in leaves_of_draws(name, whole).values())
+    return np.hstack([cell_columns(rows) for rows in leaves])

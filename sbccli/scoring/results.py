@@ -53,7 +53,8 @@ class Series(NamedTuple):
     @property
     def distance(self) -> Array:
         """How far out the truth lies. A rank cannot show how far beyond the draws that is, but the z-score can."""
-        return np.where(self.misses_without_spread, np.inf, np.fmax(np.abs(normal_scores(self.pit)), np.abs(self.z)))
+        distance = np.where(self.is_tied == 0, np.fmax(np.abs(normal_scores(self.pit)), np.abs(self.z)), 0)
+        return np.where(self.misses_without_spread, np.inf, distance)
 
 
 FIELDS = Series._fields[1:]

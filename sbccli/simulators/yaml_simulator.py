@@ -167,6 +167,7 @@ class _EntryDensity:
                 return np.array([-np.inf])
             return np.concatenate([self._rows(received, draws, row, row + 1) for row in range(start, stop)])
 
+    @np.errstate(invalid="ignore")
     def _total(self, received: Values, draws: Values, rows: slice) -> Array:
         scope, total = dict(self.data), np.zeros(1)
         for entry, action, is_scored in self.steps:

@@ -7,6 +7,8 @@ from pydantic_core import to_json
 from stanio.json import process_dictionary
 
 from sbccli.stan.declarations import Declared
+from sbccli.stan.rounding import without_rounding
+from sbccli.stan.syntax.tree import PARAMETERS
 from sbccli.values import Value, Values, as_value
 
 
@@ -31,4 +33,4 @@ def _as_declared(value: Value, declared: Declared) -> Value:
     is_integer = declared.type == "int" and value.dtype.kind == "f"
     if is_integer and ((value == np.round(value)) & (np.abs(value) < 2**62)).all():
         return value.astype(np.int64)
-    return value
+    return without_rounding(value, declared.type) if declared.block == PARAMETERS else value

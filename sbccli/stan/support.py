@@ -8,8 +8,8 @@ from sbccli.stan.failures import StanError
 from sbccli.stan.program import Session
 from sbccli.values import Values, is_plain
 
-# Far more than rounding, and less than Stan's tolerance for a constraint such as a row of length one.
-NUDGE = 1e-9
+# More than the rounding of float32.
+NUDGE = 1e-6
 
 
 def breaks_declared_constraint(message: str) -> bool:

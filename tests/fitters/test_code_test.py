@@ -80,6 +80,46 @@ def test_a_chain_that_stays_ties_with_the_truth_despite_rounding(project, monkey
         assert all((draws == (truths | posterior["truth"])[name]).all() for name, draws in posterior["draws"].items())
 
 
+def test_a_small_move_of_a_large_number_is_a_move(project):
+    model, prior = "a ~ normal(1.7e9, 1); y ~ normal(a, 1);", "{a: 'normal(1.7e9, 1)'}"
+    run = project.run(one_parameter(project, "real<offset=1.7e9> a;", model, prior), n_sims=30)
+    assert run.code == 0 and run.table("fits").distinct_draws.mean() > 10
+
+
+def test_truths_in_single_precision_keep_their_constraints(project):
+    project.write(
+        "m.stan",
+        """
+        data { array[3] int y; }
+        parameters { simplex[3] p; sum_to_zero_vector[3] s; cholesky_factor_corr[2] L; corr_matrix[2] R; }
+        model { y ~ multinomial(p); s ~ std_normal(); L ~ lkj_corr_cholesky(1); }
+        generated quantities { real log_lik = multinomial_lpmf(y | p); }
+        """,
+    )
+    project.write(
+        "sim.py",
+        """
+        import numpy as np
+
+        def prior(rng, data):
+            s, (l, r) = rng.normal(size=3), rng.uniform(-1, 1, 2)
+            L, R = [[1, 0], [l, (1 - l * l) ** 0.5]], [[1 + 1e-7, r], [r, 1]]
+            truths = {"p": rng.dirichlet([1, 1, 1]), "s": s - s.mean(), "L": L, "R": R}
+            return {name: np.float32(value) for name, value in truths.items()}
+
+        def likelihood(rng, params, data):
+            p = np.float64(params["p"])
+            return {"y": rng.multinomial(20, p / p.sum())}
+        """,
+    )
+    experiment = (
+        "model: m.stan\nsimulator: {python: sim.py}\nalpha: 0.001\nn_sims: 60\nquantities: [p, s, joint_log_lik]"
+    )
+    run = project.run(experiment, CODE)
+    assert run.code == 0 and run.table("fits").message.isna().all()
+    assert np.isfinite(project.run(experiment).table("pit").truth).all()
+
+
 def test_chains_that_cannot_move_support_no_pass(project):
     no_gradient = "a ~ normal(0, 1); y ~ normal(a, 1); target += cbrt(square(a) * (y - y));"
     run = project.run(one_parameter(project, "real a;", no_gradient, "{a: 'normal(0, 1)'}"), n_sims=30)

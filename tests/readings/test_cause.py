@@ -56,12 +56,26 @@ def test_separate_modes_are_put_down_to_the_sampler_and_shown(project):
     sim, rhat = refits.rows[0]
     shown = project.sbc("inspect", "out", "--chains", "--no-plots")
     assert float(rhat) > 1.5 and f"R-hat {rhat[:3]}" in shown.text
+    assert "The mean of each chain" in shown.text and "the chains disagree" in shown.text
     assert len(list((run.folder / "inspect" / f"sim_{sim}_chains").glob("step*_output.csv"))) == 4
 
 
 def test_a_mistake_beside_separate_modes_is_still_found(project, without_densities):
     project.write("m.stan", TWO_MODES.replace("0.2", "0.1"))
     assert project.run(MIRRORED).result.cause == "code"
+
+
+def test_a_missing_constraint_is_not_put_down_to_the_sampler(project, monkeypatch):
+    monkeypatch.setattr("sbccli.readings.calibration.cause_search.TIMES_THE_RUN", 1)
+    project.write("m.stan", TWO_MODES)
+    run = project.run(MIRRORED, "simulator.prior.a=half_normal(5)")
+    assert (run.code, run.result.cause) == (1, "unknown") and "as when a constraint is missing" in run.text
+
+
+@pytest.mark.slow
+def test_a_mistake_behind_an_approximation_is_found(project, without_densities):
+    wrong = "simulator.likelihood.y=normal(a + b * age, 1.05 * sigma)"
+    assert project.run(GALLERY / "advi.yaml", MISTAKE, wrong, n_sims=100, workers=2).result.cause == "code"
 
 
 def test_without_a_truth_for_every_parameter_it_is_unknown(project):

@@ -46,7 +46,7 @@ def test_chains_that_stick_just_where_the_fault_is_clear_nothing():
 @pytest.mark.parametrize("count", [20, 5000])
 def test_whether_slow_chains_would_show_a_shift(count):
     rng = np.random.default_rng(1)
-    pits, sds = code_test(rng, rng.normal(2, 1, count), 0.997)
+    pits, sds = code_test(rng, rng.normal(2, 1, 5000), 0.997)
     has_shown = special.ndtri(pits).mean() * np.sqrt(count) > 3
     assert would_show_shift(2, np.median(sds), count, STEPS) == has_shown == (count == 5000)
 

@@ -147,6 +147,8 @@ def _next_step(assessment: Assessment, health: FitHealth, cause: Cause | None) -
         )
     if not arm.is_stan:
         return "The fitter does not give the posterior of the simulator's prior and likelihood. Compare the two."
+    if cause is Cause.CODE and arm.observed_lines and arm.density_check == "skipped":
+        return f"Next, compare the two functions: {arm.density_note}."
     if cause is Cause.CODE and arm.truth_from:
         return "Next, check that the replicate is drawn from the model's likelihood, given every parameter."
     if cause is Cause.CODE:
@@ -157,6 +159,7 @@ def _next_step(assessment: Assessment, health: FitHealth, cause: Cause | None) -
     if any(
         (other.results.scenario, other.results.arm.model, other.results.arm.method)
         == (health.results.scenario, arm.model, "nuts")
+        and not other.results.arm.is_code_test
         and assessment.verdict_of(other) is Verdict.PASS
         for other in assessment.health
     ):

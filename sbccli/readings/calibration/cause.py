@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cached_property
 
 from sbccli.errors import listing
 from sbccli.experiment.selection import JOINT_LOG_LIK
 from sbccli.readings.calibration.assessment import Assessment, Verdict
 from sbccli.readings.calibration.code_test import assess_code_test
-from sbccli.readings.calibration.fault_size import FaultSize
+from sbccli.readings.calibration.fault_size import FaultSize, misses_on_one_side
 from sbccli.readings.calibration.rank_tests import Row
 from sbccli.readings.calibration.refits import rhats_of_refits
 from sbccli.report.labels import ArmKey
+from sbccli.scoring.batches import Batch
 from sbccli.scoring.code_test_health import CodeTestHealth
 from sbccli.scoring.health import MAX_UNUSABLE, RHAT_OF_DISTANT_MODES, FitHealth
 from sbccli.stats.convergence import RHAT_OF_SEPARATE_MODES
@@ -20,6 +22,7 @@ from sbccli.values import variable_of
 
 # A smaller adjusted p is a hint of a mistake, if no proof.
 CLEAN_P = 0.01
+CLEAR_FAULT_P, MAX_FAULTS = 1e-6, 8
 # Poor fits give no fault whose size could set this number.
 SIMS_TO_CLEAR_POOR_FITS = 100
 _TEST_ALONE = "Run it with `effort: code` and a larger `n_sims` to settle that."
@@ -38,7 +41,7 @@ class Finding:
     reason: str
     code_test: Assessment | None = None
     chain_spread: float = 1.0
-    """How far the code test's chains spread in the worst quantity, as a share of the fits' sd."""
+    """How far the code test's chains spread in the slowest quantity that fails, as a share of the fits' sd."""
 
     @property
     def text(self) -> str:
@@ -132,7 +135,7 @@ class Evidence:
         if arm.is_code_test and assessment.failed_in(health):
             return Finding(Cause.CODE, difference_found(assessment, health))
         if arm.is_code_test:
-            return Finding(Cause.UNKNOWN, "The code test could not judge the model, for the reason below.")
+            return Finding(Cause.UNKNOWN, "This run neither finds a mistake in the code nor clears it.")
         if arm.observed_lines and arm.density_check == "agrees":
             return self._of_derived()
         if arm.no_code_test:
@@ -148,12 +151,18 @@ class Evidence:
         if not sims:
             return Finding(Cause.UNKNOWN, f"The run left no time to test the code. {_TEST_ALONE}")
         scenario, arm = self._in_record
-        fault = FaultSize(self._worst) if self._worst else None
-        sized = replace(arm, code_test_sims=sims, code_test_steps=steps)
-        test = assess_code_test(self.store, self.assessment.record, scenario, sized, fault)
-        return replace(self._judged(test, fault), code_test=test, chain_spread=fault.typical_spread if fault else 1.0)
+        faults = [FaultSize(row) for row in self._faults]
 
-    def _judged(self, test: Assessment, fault: FaultSize | None) -> Finding:
+        def read(batch: Batch) -> None:
+            for fault in faults:
+                fault(batch)
+
+        sized = replace(arm, code_test_sims=sims, code_test_steps=steps)
+        test = assess_code_test(self.store, self.assessment.record, scenario, sized, read)
+        spread = min((fault.typical_spread for fault in faults), default=1.0)
+        return replace(self._judged(test, faults), code_test=test, chain_spread=spread)
+
+    def _judged(self, test: Assessment, faults: list[FaultSize]) -> Finding:
         (chains,), agrees = test.health, self.health.results.arm.density_check == "agrees"
         assert isinstance(chains, CodeTestHealth)
         if test.verdict is Verdict.FAIL:
@@ -170,8 +179,15 @@ class Evidence:
             return Finding(Cause.UNKNOWN, f"The code test could not judge the model either. {obstacles[0]}")
         if (suspect := test.tested[0]).p_adjusted < CLEAN_P:
             return Finding(Cause.UNKNOWN, f"The code test hints at a mistake in `{suspect.quantity}`. {_TEST_ALONE}")
+        if lopsided := self._lopsided:
+            return Finding(
+                Cause.UNKNOWN,
+                f"The fits miss `{lopsided.quantity}` by far and on one side only. The code test cannot see between "
+                "separate modes. Either the model allows a mode that the simulator never draws, as when a constraint "
+                "is missing, or NUTS stays in a minor one. `sbc inspect --chains` shows the modes.",
+            )
         sticks = self.health.suspects_sampler
-        if fault and self._has_real_rejection and fault.would_have_shown(chains, sampler_sticks_too=sticks):
+        if self._has_real_rejection and all(one.would_have_shown(chains, sampler_sticks_too=sticks) for one in faults):
             return Finding(Cause.SAMPLER, "The code test finds no mistake, and would have seen one of this size.")
         if (
             self._has_sampler_trouble
@@ -184,14 +200,27 @@ class Evidence:
         missed = "The code test finds no mistake, but might have missed one of this size."
         return Finding(Cause.UNKNOWN, f"{missed} {_TEST_ALONE}")
 
-    @property
-    def _worst(self) -> Row | None:
-        return next(iter(self.assessment.rejected_in(self.health)), None)
+    @cached_property
+    def _faults(self) -> list[Row]:
+        """The worst quantity, and the worst of each other variable that clearly fails."""
+        worst: dict[str, Row] = {}
+        for row in self.assessment.rejected_in(self.health):
+            if not worst or row.p_adjusted < CLEAR_FAULT_P:
+                worst.setdefault(variable_of(row.quantity), row)
+        return list(worst.values())[:MAX_FAULTS]
+
+    @cached_property
+    def _lopsided(self) -> Row | None:
+        """An approximation, or a chain that sticks, can miss by far within one mode."""
+        if self.health.results.arm.method != "nuts" or self.health.suspects_sampler:
+            return None
+        rows = self.assessment.rejected_in(self.health)
+        return next((row for row in rows if row.quantity != JOINT_LOG_LIK and misses_on_one_side(row)), None)
 
     @property
     def _has_real_rejection(self) -> bool:
         """One that is not likely to be a false alarm."""
-        return bool(self._worst) and (self.health.suspects_sampler or not self.assessment.is_borderline(self.health))
+        return bool(self._faults) and (self.health.suspects_sampler or not self.assessment.is_borderline(self.health))
 
     @property
     def _has_sampler_trouble(self) -> bool:

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from sbccli.errors import InputError
 from sbccli.experiment.fit_settings import CODE_TEST_STEPS
+from sbccli.experiment.spec import STANLI
 from sbccli.readings.calibration.assessment import Assessment
 from sbccli.readings.calibration.cause import SIMS_TO_CLEAR_POOR_FITS, Cause, Evidence, arms_to_explain
-from sbccli.readings.calibration.code_test import code_test_job, run_code_test
+from sbccli.readings.calibration.code_test import code_test_job, on_quicker_engine, run_code_test
 from sbccli.runner.loop import Loop
 from sbccli.runner.simulation import Job
+from sbccli.stan.failures import NeedsCmdStanError
 from sbccli.store.fingerprints import fingerprint
 from sbccli.store.record import ArmRecord, RunRecord
 
@@ -67,7 +69,12 @@ class _Search:
             return Size(*stored)
         arm = self.evidence.health.results.arm
         self.loop.say(f"Testing the code of {arm.own_model or arm.model}, to find the cause")
-        size = self._search(CODE_TEST_STEPS)
+        try:
+            size = replace(self, job=on_quicker_engine(self.job, store))._search(CODE_TEST_STEPS)
+        except NeedsCmdStanError:
+            if arm.engine == STANLI:
+                raise
+            size = self._search(CODE_TEST_STEPS)
         if size.sims and not self.loop.should_stop():
             store.set_note(key, list(size))
         return size

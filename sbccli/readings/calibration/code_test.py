@@ -3,13 +3,18 @@
 from dataclasses import replace
 
 from sbccli.experiment.fit_settings import CODE_TEST_STEPS, code_test_for
-from sbccli.experiment.spec import CODE
+from sbccli.experiment.spec import CODE, STANLI
 from sbccli.fitters.code_test import CodeTest
 from sbccli.fitters.stan_fitter import StanFitter
 from sbccli.readings.calibration.assessment import Assessment, assess
 from sbccli.runner.loop import Loop
 from sbccli.runner.simulation import Job
 from sbccli.scoring.results import Reader
+from sbccli.stan.confirmation import Comparable, disagreement
+from sbccli.stan.failures import NeedsCmdStanError, StanError, TimeLimitError
+from sbccli.stan.stanli.engine import on_stanli
+from sbccli.stan.stanli.limits import why_not_stanli
+from sbccli.store.codec import decode
 from sbccli.store.database import Store
 from sbccli.store.fingerprints import code_test_key
 from sbccli.store.record import ArmRecord, RunRecord, ScenarioRecord
@@ -30,6 +35,28 @@ def code_test_job(job: Job, steps: int = CODE_TEST_STEPS) -> Job:
         # Repeated truths are the run's to find.
         continuous=frozenset(),
     )
+
+
+def on_quicker_engine(job: Job, store: Store) -> Job:
+    """An approximation runs on CmdStan, where starting a chain costs more than a whole code test does on stanli.
+
+    The model is compiled already, so stanli is confirmed first.
+    """
+    fitter, stored = job.fitter, store.dataset(job.datasets_fingerprint, 1)
+    assert isinstance(fitter, StanFitter)
+    if (
+        fitter.spec.method == "nuts"
+        or fitter.spec.engine != STANLI
+        or why_not_stanli(fitter.program, None)
+        or not stored
+    ):
+        return job
+    program, values = on_stanli(fitter.program), decode(stored)
+    try:
+        differs = disagreement(Comparable(program, job.data | values, [values]), fitter.program)
+    except NeedsCmdStanError, StanError, TimeLimitError:
+        return job
+    return job if differs else replace(job, fitter=replace(fitter, program=program))
 
 
 def run_code_test(loop: Loop, job: Job, sims: int) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy import special
 
 from sbccli.readings.calibration.rank_tests import Row
 from sbccli.scoring.batches import Batch
@@ -11,6 +12,15 @@ from sbccli.stats.short_chains import departure
 from sbccli.values import Array
 
 MIN_SHARED = 10
+# A truth this many sd from a converged fit lies in another mode.
+FAR, ONE_SIDED_P = 4, 0.001
+
+
+def misses_on_one_side(row: Row) -> bool:
+    """Chains that pick a mode by chance miss far on both sides. A mode that the simulator lacks draws them to one."""
+    z = row.series.z
+    above, below = int((z > FAR).sum()), int((z < -FAR).sum())
+    return bool(2 * special.bdtr(min(above, below), above + below, 0.5) < ONE_SIDED_P)
 
 
 @dataclass

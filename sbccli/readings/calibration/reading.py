@@ -14,7 +14,7 @@ from sbccli.plan.planner import Plan
 from sbccli.readings.base import Confirm, Reading
 from sbccli.readings.calibration.advice import by_text, cause_lines, notes, obstacles
 from sbccli.readings.calibration.assessment import Assessment, Verdict, assess
-from sbccli.readings.calibration.cause import Cause, Findings, find_causes, with_faults_of_samplers
+from sbccli.readings.calibration.cause import Cause, Findings, find_causes, overall_cause, with_faults_of_samplers
 from sbccli.readings.calibration.cause_search import with_code_tests
 from sbccli.readings.calibration.facts import calibration_facts
 from sbccli.readings.calibration.figures import calibration_figures
@@ -102,7 +102,9 @@ def _output(assessment: Assessment, findings: Findings, store: Store, number: in
     if verdict is Verdict.PASS and assessment.power:
         advice.append(_power(assessment, assessment.power))
     advice += by_text(assessment, partial(_scope_of_pass, assessment))
-    advice += [*notes(assessment, findings, store), *scope_of_derived(assessment)]
+    advice += notes(assessment, findings, store)
+    if overall_cause(findings) is not Cause.CODE:
+        advice += scope_of_derived(assessment)
     if verdict is Verdict.FAIL and assessment.failures:
         advice.append("`sbc inspect` on this report lists the worst simulations, and replays one.")
     if (count := len(store.runs())) > 1:
@@ -141,10 +143,8 @@ def _headline(assessment: Assessment) -> str:
         counts = {"arm": len(names), "scenario": len(record.scenarios)}
         groups = [counted(count, noun) for noun, count in counts.items() if count > 1]
         simulations += f" in each of {' and '.join(groups)}"
-    if record.without_divergent:
-        simulations += (
-            f", without the {counted(sum(arm.results.left_out for arm in assessment.health), 'fit')} that diverged"
-        )
+    if left_out := sum(health.results.left_out for health in assessment.health):
+        simulations += f", without the {counted(left_out, 'fit')} that diverged"
     is_code_test = all(arm.is_code_test for _, arm in record.arms())
     match assessment.verdict:
         case Verdict.PASS if is_code_test:
@@ -184,11 +184,11 @@ def _scope_of_pass(assessment: Assessment, health: FitHealth) -> Iterator[str]:
     if isinstance(health, CodeTestHealth):
         yield (
             "The code test covers the model's density near the truths, and says nothing of how well a sampler explores "
-            f"it. No power is stated, since that depends on how far the chains move; "
+            "it. No power is stated, since that depends on how far the chains move; "
             f"{np.nanmean(health.moves):.0%} of their steps did."
         )
-        if slow := health.results.slow_cells:
-            yield f"They moved slowly in {listing(slow, 4)}, so a mistake there may need a far larger `fit.draws` to show."
+        if slow := [cell for cell in health.results.slow_cells if not health.results.series(cell).is_tied.all()]:
+            yield f"They moved slowly in {listing(slow, 4)}, where a mistake may need a far larger `fit.draws` to show."
 
 
 def _power(assessment: Assessment, found: Power) -> str:

@@ -16,7 +16,7 @@ from sbccli.values import Array, Values, cell_columns, cells_of, leaves, leaves_
 MAX_TRACES, MAX_PAIRED, MAX_POINTS = 9, 5, 4000
 
 
-def _by_cell(draws: Values) -> dict[str, Array]:
+def by_cell(draws: Values) -> dict[str, Array]:
     found: dict[str, Array] = {}
     for name, value in draws.items():
         if not isinstance(value, Predictive):
@@ -27,7 +27,7 @@ def _by_cell(draws: Values) -> dict[str, Array]:
 
 def simulation_figures(replayed: Replayed, part: str, worst_first: Sequence[str], asked: Sequence[str]) -> list[Figure]:
     fit = replayed.fit
-    chains = [_by_cell(chain) for chain in fit.chains or [fit.posteriors.get(part, {})]]
+    chains = [by_cell(chain) for chain in fit.chains or [fit.posteriors.get(part, {})]]
     truths = {
         cell: float(value)
         for name, whole in replayed.truth.items()

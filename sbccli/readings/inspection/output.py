@@ -12,7 +12,7 @@ from sbccli.readings.calibration.assessment import Assessment, Verdict, assess
 from sbccli.readings.calibration.refits import rhats_of_refits
 from sbccli.readings.inspection.figures import simulation_figures
 from sbccli.readings.inspection.replay import replay
-from sbccli.readings.inspection.tables import evidence_tables, one_simulation
+from sbccli.readings.inspection.tables import chain_means, evidence_tables, one_simulation
 from sbccli.report.labels import View, only_arm
 from sbccli.report.progress import Progress
 from sbccli.report.summary import TextTable
@@ -90,11 +90,14 @@ def inspect_run(
         )
     worst, table = one_simulation(assessment, chosen[0], sim)
     draw = partial(simulation_figures, part=chosen[0].results.arm.part, worst_first=worst, asked=view.quantities)
-    facts = replay(
+    facts, replayed = replay(
         store, run.record, chosen[0].results, sim, target, draw if plots else lambda _: [], progress, chains=chains
     )
+    tables = [table, chain_means(replayed, worst)] if chains else [table]
     return Inspection(
-        [table] if table.rows else [], [("Simulation", assessment.labels.of(*key, str(sim))), *facts], target
+        [table for table in tables if table.rows],
+        [("Simulation", assessment.labels.of(*key, str(sim))), *facts],
+        target,
     )
 
 

@@ -25,10 +25,12 @@ from sbccli.runner.simulation import Purpose
 from sbccli.scoring.results import ArmResults
 from sbccli.stan.replay_log import SCRIPT
 from sbccli.stan.stanli.isolation import isolated
+from sbccli.stats.convergence import RHAT_OF_SEPARATE_MODES
 from sbccli.store.changes import changed_versions
 from sbccli.store.database import Store
 from sbccli.store.inputs import EXPERIMENT, INPUTS, write_inputs
 from sbccli.store.record import RunRecord
+from sbccli.values import Values
 from sbccli.workers.base import Lost, seconds_allowed
 from sbccli.workers.local import LocalExecutor
 
@@ -49,8 +51,8 @@ def replay(
     progress: Progress,
     *,
     chains: bool,
-) -> list[tuple[str, str]]:
-    """Leaves its files in `target`, and says how it went."""
+) -> tuple[list[tuple[str, str]], list[Values]]:
+    """Leaves its files in `target`. Says how it went, and gives any chains."""
     arm = results.arm
     with LocalExecutor(1) as executor, isolated(executor), stored_experiment(store, record) as experiment:
         plan = _same_plan(experiment, store, record, results, progress)
@@ -64,7 +66,7 @@ def replay(
         work = Replay(job, target.absolute())
         ((_, replayed),) = filter(None, executor.run(work, [task], lambda _: seconds_allowed(job.timeout)))
         if isinstance(replayed, Lost):
-            return [("Fit", replayed.reason), ("Files", shown_path(target))]
+            return [("Fit", replayed.reason), ("Files", shown_path(target))], []
         write_plots(target, figures(replayed), executor, progress.warn)
 
     ((_, before),) = store.fits("", arm.fingerprint, sim, sim)
@@ -82,7 +84,7 @@ def replay(
         facts.append(("Repeat it", shlex.join(["sh", shown_path(target / SCRIPT)])))
     else:
         facts.append(("Repeat it", f"call {arm.model} with numpy.random.default_rng({job.seed(sim)}) and data.json"))
-    return facts
+    return facts, replayed.fit.chains
 
 
 @contextmanager
@@ -116,4 +118,5 @@ def _same_plan(
 def _fit_text(found: Diagnostics) -> str:
     numbers = {"R-hat": found.rhat, "ESS": found.ess, "divergences": found.divergences}
     known = [f"{name} {value:.4g}" for name, value in numbers.items() if value is not None and not math.isnan(value)]
-    return ", ".join(filter(None, [found.status, *known, found.message]))
+    status = "the chains disagree" if found.rhat > RHAT_OF_SEPARATE_MODES else found.status
+    return ", ".join(filter(None, [status, *known, found.message]))

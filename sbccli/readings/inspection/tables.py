@@ -7,11 +7,13 @@ import numpy as np
 
 from sbccli.readings.calibration.assessment import Assessment
 from sbccli.readings.calibration.refits import rhats_of_refits
+from sbccli.readings.inspection.figures import by_cell
 from sbccli.report.summary import TextTable, text_table
 from sbccli.report.wording import number
 from sbccli.scoring.health import FitHealth
 from sbccli.scoring.results import Series
 from sbccli.store.database import Store
+from sbccli.values import Values
 
 MAX_LISTED, MAX_WITHOUT_FIT = 10, 5
 
@@ -99,8 +101,15 @@ def one_simulation(assessment: Assessment, health: FitHealth, sim: int) -> tuple
     found = [(cell, series) for cell, series in found if len(series.sim) and not series.is_tied[0]]
     found.sort(key=lambda pair: (pair[0] not in failed, -pair[1].distance[0]))
     return [cell for cell, _ in found], text_table(
-        "The truth against the posterior", _scores(found[:MAX_LISTED]), "pit.csv"
+        "The truth against the stored fit", _scores(found[:MAX_LISTED]), "pit.csv"
     )
+
+
+def chain_means(chains: Sequence[Values], worst_first: Sequence[str]) -> TextTable:
+    means = [{cell: draws.mean() for cell, draws in by_cell(chain).items()} for chain in chains]
+    cells = [cell for cell in worst_first if means and cell in means[0]][:MAX_LISTED]
+    columns = {f"chain {at}": [number(own[cell]) for cell in cells] for at, own in enumerate(means, 1)}
+    return text_table("The mean of each chain", {"quantity": cells, **columns}, "")
 
 
 def _scores(found: Sequence[tuple[str, Series]]) -> dict[str, list[str]]:
