@@ -69,4 +69,4 @@ def without_densities(monkeypatch):
 @pytest.fixture
 def time_for_the_cause(monkeypatch):
     """A fifth of a test's short run would make its result depend on the load of the machine."""
-    monkeypatch.setattr("sbccli.readings.calibration.cause_search.SHARE_OF_RUN", 1000)
+    monkeypatch.setattr("sbccli.readings.calibration.cause.search.SHARE_OF_RUN", 1000)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from sbccli.plan.planner import Plan
 from sbccli.readings.calibration.assessment import Assessment, Verdict
-from sbccli.readings.calibration.cause import difference_found
-from sbccli.readings.calibration.code_test import CODE_TEST_ALPHA, assess_code_test, code_test_job, run_code_test
+from sbccli.readings.calibration.cause.code_test import CODE_TEST_ALPHA, assess_code_test, code_test_job, run_code_test
+from sbccli.readings.calibration.cause.evidence import difference_found
 from sbccli.report.labels import ArmKey
 from sbccli.report.progress import Progress
 from sbccli.report.wording import counted

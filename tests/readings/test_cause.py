@@ -66,7 +66,7 @@ def test_a_mistake_beside_separate_modes_is_still_found(project, without_densiti
 
 
 def test_a_missing_constraint_is_not_put_down_to_the_sampler(project, monkeypatch):
-    monkeypatch.setattr("sbccli.readings.calibration.cause_search.TIMES_THE_RUN", 1)
+    monkeypatch.setattr("sbccli.readings.calibration.cause.search.TIMES_THE_RUN", 1)
     project.write("m.stan", TWO_MODES)
     run = project.run(MIRRORED, "simulator.prior.a=half_normal(5)")
     assert (run.code, run.result.cause) == (1, "unknown") and "as when a constraint is missing" in run.text
@@ -87,14 +87,14 @@ def test_without_a_truth_for_every_parameter_it_is_unknown(project):
 
 
 def test_without_time_it_is_unknown(project, monkeypatch):
-    monkeypatch.setattr("sbccli.readings.calibration.cause_search.SHARE_OF_RUN", 0)
+    monkeypatch.setattr("sbccli.readings.calibration.cause.search.SHARE_OF_RUN", 0)
     project.write("m.stan", TWO_MODES)
     run = project.run(MIRRORED, n_sims=40)
     assert (run.code, run.result.cause) == (1, "unknown") and "Run it with `effort: code`" in run.text
 
 
 def test_a_false_alarm_is_put_down_to_neither(project, monkeypatch):
-    monkeypatch.setattr("sbccli.readings.calibration.cause_search.TIMES_THE_RUN", 2)
+    monkeypatch.setattr("sbccli.readings.calibration.cause.search.TIMES_THE_RUN", 2)
     # At this alpha most runs of a correct model fail.
     runs = (project.run(NORMAL, "alpha=0.49", seed=seed, out=f"out{seed}") for seed in range(1, 30))
     run = next(run for run in runs if run.code == 1)
@@ -139,7 +139,7 @@ def test_inspect_lists_first_the_fits_whose_draws_all_miss_the_truth(project):
 
 
 def test_divergent_fits_are_listed_and_can_be_left_out(project, monkeypatch):
-    monkeypatch.setattr("sbccli.readings.calibration.cause_search.SHARE_OF_RUN", 0)
+    monkeypatch.setattr("sbccli.readings.calibration.cause.search.SHARE_OF_RUN", 0)
     settings = (
         MISTAKE,
         "data.J=3",

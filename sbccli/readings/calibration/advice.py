@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from sbccli.errors import listing
 from sbccli.experiment.selection import JOINT_LOG_LIK
 from sbccli.readings.calibration.assessment import Assessment, Verdict
-from sbccli.readings.calibration.cause import Cause, Findings
+from sbccli.readings.calibration.cause.finding import Cause, Findings
 from sbccli.readings.calibration.posterior_notes import SUSPECT_POOLING, notes_on_truths
 from sbccli.readings.calibration.refits import refits_note, rhats_of_refits
 from sbccli.report.labels import ArmKey
@@ -91,16 +91,17 @@ def _arm_notes(assessment: Assessment, health: FitHealth, cause: Cause | None, s
     arm = health.results.arm
     rejected = bool(assessment.failed_in(health))
     texts = [f"Warning: {text}" for text in arm.warnings]
-    if health.mismatch:
-        # Where it is the cause, the first line has said it.
-        texts.append(
-            IF_MISMATCH_IS_MEANT if health.mismatch_fails else "" if cause is Cause.CODE else mismatch_text(health)
-        )
-    elif rejected and arm.premises.get("pooling") == "unverified" and cause is not Cause.SAMPLER:
-        texts.append(SUSPECT_POOLING)
+    # Where a mismatch is the cause, the first line has named it.
+    if health.mismatch_fails:
+        texts.append(IF_MISMATCH_IS_MEANT)
+    elif health.mismatch and cause is not Cause.CODE:
+        texts.append(mismatch_text(health))
     if not health.mismatch and (rejected or cause is Cause.CODE):
+        if arm.premises.get("pooling") == "unverified" and cause is not Cause.SAMPLER:
+            texts.append(SUSPECT_POOLING)
         texts.append(_next_step(assessment, health, cause))
-    if rejected and not (arm.is_stan and not arm.is_code_test) and _is_borderline(assessment):
+    # Any other arm's cause allows for this.
+    if rejected and (arm.is_code_test or not arm.is_stan) and _is_borderline(assessment):
         texts.append("The failure is borderline, and may be a false alarm: try another `--seed`.")
     if about_nan := health.about_nan():
         texts.append(f"{about_nan} NaN ranks above all numbers.{_log_lik_error(health)}")

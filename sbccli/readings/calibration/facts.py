@@ -8,7 +8,7 @@ from sbccli.experiment.selection import JOINT_LOG_LIK
 from sbccli.experiment.spec import CMDSTAN
 from sbccli.readings.calibration.advice import by_text
 from sbccli.readings.calibration.assessment import Assessment, Verdict
-from sbccli.readings.calibration.cause import Findings
+from sbccli.readings.calibration.cause.finding import Findings
 from sbccli.readings.calibration.posterior_notes import truths_fact
 from sbccli.readings.registry import MAIN
 from sbccli.report.wording import counted, p_text

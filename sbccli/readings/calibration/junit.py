@@ -7,7 +7,7 @@ from sbccli.errors import InputError, printable
 from sbccli.experiment.files import shown_path
 from sbccli.readings.calibration.advice import mismatch_text
 from sbccli.readings.calibration.assessment import Assessment, Verdict
-from sbccli.readings.calibration.cause import Finding, Findings
+from sbccli.readings.calibration.cause.finding import Finding, Findings
 from sbccli.report.wording import p_text
 from sbccli.scoring.health import FitHealth
 

@@ -6,7 +6,7 @@ from typing import Any
 from sbccli.experiment.spec import CMDSTAN, PYTHON
 from sbccli.fitters.base import Status
 from sbccli.readings.calibration.assessment import Assessment
-from sbccli.readings.calibration.cause import Finding, Findings, overall_cause
+from sbccli.readings.calibration.cause.finding import Finding, Findings, overall_cause
 from sbccli.readings.calibration.comparison import why_crps_is_improper
 from sbccli.readings.calibration.power import Power
 from sbccli.scoring.health import FitHealth

@@ -1,21 +1,18 @@
-"""Whether the code or the sampler is behind a verdict other than `pass`."""
+"""From an arm's fits and its code test to the cause."""
 
 from dataclasses import dataclass, replace
-from enum import StrEnum
 from functools import cached_property
 
 from sbccli.errors import listing
 from sbccli.experiment.selection import JOINT_LOG_LIK
 from sbccli.readings.calibration.assessment import Assessment, Verdict
-from sbccli.readings.calibration.code_test import assess_code_test
-from sbccli.readings.calibration.fault_size import FaultSize, misses_on_one_side
+from sbccli.readings.calibration.cause.code_test import assess_code_test
+from sbccli.readings.calibration.cause.fault_size import FaultSize, misses_on_one_side
+from sbccli.readings.calibration.cause.finding import Cause, Finding, Findings
 from sbccli.readings.calibration.rank_tests import Row
-from sbccli.readings.calibration.refits import rhats_of_refits
-from sbccli.report.labels import ArmKey
 from sbccli.scoring.batches import Batch
 from sbccli.scoring.code_test_health import CodeTestHealth
-from sbccli.scoring.health import MAX_UNUSABLE, RHAT_OF_DISTANT_MODES, FitHealth
-from sbccli.stats.convergence import RHAT_OF_SEPARATE_MODES
+from sbccli.scoring.health import FitHealth
 from sbccli.store.database import Store
 from sbccli.store.record import ArmRecord, ScenarioRecord
 from sbccli.values import variable_of
@@ -27,33 +24,6 @@ CLEAR_FAULT_P, MAX_FAULTS = 1e-6, 8
 SIMS_TO_CLEAR_POOR_FITS = 100
 _TEST_ALONE = "Run it with `effort: code` and a larger `n_sims` to settle that."
 _BETTER_TRUTHS = "Take `truth_from` a NUTS arm without divergences, or use `mode: prior`, to settle that."
-
-
-class Cause(StrEnum):
-    CODE = "code"
-    UNKNOWN = "unknown"
-    SAMPLER = "sampler"
-
-
-@dataclass(frozen=True)
-class Finding:
-    cause: Cause
-    reason: str
-    code_test: Assessment | None = None
-    chain_spread: float = 1.0
-    """How far the code test's chains spread in the slowest quantity that fails, as a share of the fits' sd."""
-
-    @property
-    def text(self) -> str:
-        return f"{'unknown' if self.cause is Cause.UNKNOWN else f'the {self.cause}'}. {self.reason}"
-
-
-type Findings = dict[ArmKey, Finding]
-
-
-def overall_cause(findings: Findings) -> Cause | None:
-    """A mistake in any arm's code comes first, and the sampler is named only if it is to blame in all."""
-    return min((finding.cause for finding in findings.values()), key=list(Cause).index, default=None)
 
 
 def arms_to_explain(assessment: Assessment) -> list[FitHealth]:
@@ -71,41 +41,6 @@ def arms_to_explain(assessment: Assessment) -> list[FitHealth]:
 
 def find_causes(store: Store, assessment: Assessment) -> Findings:
     return {health.key: Evidence(store, assessment, health).finding() for health in arms_to_explain(assessment)}
-
-
-def with_faults_of_samplers(findings: Findings, store: Store, assessment: Assessment) -> Findings:
-    """This comes last, since it reads the refits with four chains, which a mistake in the code makes needless."""
-    named = dict(findings)
-    for health in assessment.health:
-        if (finding := findings.get(health.key)) and finding.cause is Cause.SAMPLER:
-            named[health.key] = replace(
-                finding, reason=f"{_fault_of_sampler(store, assessment, health)} {finding.reason}"
-            )
-    return named
-
-
-def _fault_of_sampler(store: Store, assessment: Assessment, health: FitHealth) -> str:
-    arm = health.results.arm
-    if arm.truth_from not in ("", arm.name) and health.has_doubtful_truths:
-        return f"It may be this arm's, or that of `{arm.truth_from}`, which supplies the truths."
-    if health.dropped - len(health.without_dataset) > MAX_UNUSABLE * health.total:
-        return "Too many fits fail or time out."
-    if arm.method != "nuts":
-        return f"{arm.algorithm[0].upper()}{arm.algorithm[1:]} does not give this posterior."
-    rhats = rhats_of_refits(assessment, health, store).values()
-    apart = sum(fit.diagnostics.rhat > RHAT_OF_DISTANT_MODES for fit in health.results.fits)
-    diverges = health.divergent > MAX_UNUSABLE * health.total
-    # Chains that stick in a funnel disagree too, but less and not in every refit.
-    disagree = (
-        min(rhats, default=1) > RHAT_OF_DISTANT_MODES if diverges else max(rhats, default=1) > RHAT_OF_SEPARATE_MODES
-    )
-    has_modes = disagree or apart > MAX_UNUSABLE * health.total
-    if diverges:
-        modes = ", and its chains stay apart, as they do in separate modes" if has_modes else ""
-        return f"NUTS diverges on this posterior, as it does in a funnel{modes}."
-    if has_modes:
-        return "The chains of NUTS stay apart, as they do in separate modes."
-    return "NUTS does not explore this posterior."
 
 
 @dataclass(frozen=True)
@@ -205,7 +140,8 @@ class Evidence:
         """The worst quantity, and the worst of each other variable that clearly fails."""
         worst: dict[str, Row] = {}
         for row in self.assessment.rejected_in(self.health):
-            if not worst or row.p_adjusted < CLEAR_FAULT_P:
+            # A fault in any parameter shows in `joint_log_lik` too.
+            if not worst or (row.p_adjusted < CLEAR_FAULT_P and row.quantity != JOINT_LOG_LIK):
                 worst.setdefault(variable_of(row.quantity), row)
         return list(worst.values())[:MAX_FAULTS]
 

@@ -9,8 +9,9 @@ from sbccli.errors import InputError
 from sbccli.experiment.fit_settings import CODE_TEST_STEPS
 from sbccli.experiment.spec import STANLI
 from sbccli.readings.calibration.assessment import Assessment
-from sbccli.readings.calibration.cause import SIMS_TO_CLEAR_POOR_FITS, Cause, Evidence, arms_to_explain
-from sbccli.readings.calibration.code_test import code_test_job, on_quicker_engine, run_code_test
+from sbccli.readings.calibration.cause.code_test import code_test_job, on_quicker_engine, run_code_test
+from sbccli.readings.calibration.cause.evidence import SIMS_TO_CLEAR_POOR_FITS, Evidence, arms_to_explain
+from sbccli.readings.calibration.cause.finding import Cause
 from sbccli.runner.loop import Loop
 from sbccli.runner.simulation import Job
 from sbccli.stan.failures import NeedsCmdStanError
