@@ -42,6 +42,21 @@ def test_a_mistake_in_the_code_opens_every_summary(project):
     assert "compare the model with the simulator" in run.text and "four chains" not in run.text
 
 
+def test_the_quantity_that_failed_needs_no_adjustment_for_the_others(project):
+    project.write(
+        "m.stan", "data { real y; } parameters { vector[200] a; } model { a ~ normal(0, 1); y ~ normal(a[1], 9); }"
+    )
+    simulator = """
+        def prior(rng, data): return {"a": rng.normal([0, 1] + [0] * 198)}
+        def likelihood(rng, params, data): return {"y": rng.normal(params["a"][0], 9)}
+    """
+    project.write("sim.py", simulator)
+    run = project.run("model: m.stan\nsimulator: {python: sim.py}", n_sims=80)
+    test = run.json["arms"][0]["code_test"]
+    ((quantity, p),) = (failure.values() for failure in test["failures"])
+    assert (test["n_sims"], quantity) == (25, "a[2]") and p < 0.001 < 200 * p
+
+
 def test_separate_modes_are_put_down_to_the_sampler_and_shown(project):
     project.write("m.stan", TWO_MODES)
     run = project.run(MIRRORED)

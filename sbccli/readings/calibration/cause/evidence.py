@@ -6,7 +6,7 @@ from functools import cached_property
 from sbccli.errors import listing
 from sbccli.experiment.selection import JOINT_LOG_LIK
 from sbccli.readings.calibration.assessment import Assessment, Verdict
-from sbccli.readings.calibration.cause.code_test import assess_code_test
+from sbccli.readings.calibration.cause.code_test import CODE_TEST_ALPHA, assess_code_test
 from sbccli.readings.calibration.cause.fault_size import FaultSize, misses_on_one_side
 from sbccli.readings.calibration.cause.finding import Cause, Finding, Findings
 from sbccli.readings.calibration.rank_tests import Row
@@ -94,8 +94,19 @@ class Evidence:
 
         sized = replace(arm, code_test_sims=sims, code_test_steps=steps)
         test = assess_code_test(self.store, self.assessment.record, scenario, sized, read)
+        if test.verdict is not Verdict.FAIL and (suspect := self._suspect_in(test)):
+            alone = replace(self.assessment.record, quantities=[suspect])
+            retest = assess_code_test(self.store, alone, scenario, sized)
+            test = retest if retest.verdict is Verdict.FAIL else test
         spread = min((fault.typical_spread for fault in faults), default=1.0)
         return replace(self._judged(test, faults), code_test=test, chain_spread=spread)
+
+    def _suspect_in(self, test: Assessment) -> str | None:
+        """The run's worst quantity, if the code test rejects it. Named beforehand, it needs no adjustment."""
+        if not self._faults or self.assessment.is_borderline(self.health):
+            return None
+        worst = self._faults[0].quantity
+        return worst if any(row.quantity == worst and row.p_quantity < CODE_TEST_ALPHA for row in test.tested) else None
 
     def _judged(self, test: Assessment, faults: list[FaultSize]) -> Finding:
         (chains,), agrees = test.health, self.health.results.arm.density_check == "agrees"

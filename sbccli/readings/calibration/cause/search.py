@@ -22,7 +22,7 @@ from sbccli.store.record import ArmRecord, RunRecord
 SHARE_OF_RUN = 0.18
 FIRST_SIMS, GROWTH, LEAST_GROWTH = 25, 4, 1.15
 # A round is planned to end this early, since stopping it would cost its workers and all that it has done.
-SHARE_OF_TIME_LEFT = 0.75
+SHARE_OF_TIME_LEFT = 0.9
 # Slow chains need many more simulations than the fits did to show the same fault.
 TIMES_THE_RUN = 32
 # Where chains cross less of the posterior than this, longer ones gain more for their time than more of them.
