@@ -3,9 +3,9 @@
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -70,15 +70,13 @@ def glmm() -> None:
     print(f"\nOn glmm: {1000 * code.seconds_each:.0f} ms against {1000 * auto.seconds_each:.0f} ms", flush=True)
 
 
-@contextmanager
-def without_densities() -> Iterator[None]:
-    """The confirmation is left out too, since compiling would lend its time to the code test."""
-    skipped = Confirmation("unavailable", "left out of the benchmark")
-    with (
-        mock.patch("sbccli.prior.mode.compare_with_simulator", return_value=MAY_DIFFER),
-        mock.patch.object(engines, "confirm", return_value=skipped),
-    ):
-        yield
+def without_densities() -> AbstractContextManager[object]:
+    return mock.patch("sbccli.prior.mode.compare_with_simulator", return_value=MAY_DIFFER)
+
+
+def without_confirmation() -> AbstractContextManager[object]:
+    """Compiling would lend its time to the code test."""
+    return mock.patch.object(engines, "confirm", return_value=Confirmation("unavailable", "left out of the benchmark"))
 
 
 def cause_of(name: str, seed: int) -> tuple[str, float]:
@@ -96,25 +94,30 @@ def cause_of(name: str, seed: int) -> tuple[str, float]:
 
         return mock.patch.object(reading, step, wrapper)
 
-    with TemporaryDirectory() as folder, without_densities(), timed("with_code_tests"), timed("find_causes"):
+    with TemporaryDirectory() as folder, without_confirmation(), timed("with_code_tests"), timed("find_causes"):
         start = time.perf_counter()
         result = sbccli.run(GALLERY[name], set=[MISTAKE], seed=seed, out=folder, workers=2, plots=False)
         return result.cause or "no failure", sum(seconds) / (time.perf_counter() - start - sum(seconds))
 
 
 def cause() -> None:
-    header("Entry", "Right", "Otherwise", "Time added, median and most")
+    header("Entry", "Right", "Right without comparing densities", "Time added then, median and most")
     for name in GALLERY:
-        causes, shares = zip(*(cause_of(name, seed) for seed in range(1, SEEDS + 1)), strict=True)
-        counts = Counter(causes)
-        right = counts.pop("sampler" if name in OF_THE_SAMPLER else "code", 0)
-        others = ", ".join(f"{count} {found}" for found, count in counts.items())
-        row(f"`{name}`", f"{right} of {SEEDS}", others, f"{median(shares):.0%}, {max(shares):.0%}")
+        usual = [cause_of(name, seed)[0] for seed in range(1, SEEDS + 1)]
+        with without_densities():
+            causes, shares = zip(*(cause_of(name, seed) for seed in range(1, SEEDS + 1)), strict=True)
+        row(f"`{name}`", tally(name, usual), tally(name, causes), f"{median(shares):.0%}, {max(shares):.0%}")
+
+
+def tally(name: str, causes: Sequence[str]) -> str:
+    counts = Counter(causes)
+    right = counts.pop("sampler" if name in OF_THE_SAMPLER else "code", 0)
+    return "; ".join([str(right), *(f"{count} {found}" for found, count in counts.items())])
 
 
 def code_test_of(name: str, seed: int, n_sims: int = 200) -> tuple[str, float]:
     path, settings = BADLY_MIXING[name]
-    with TemporaryDirectory() as folder, without_densities():
+    with TemporaryDirectory() as folder, without_densities(), without_confirmation():
         options: dict[str, Any] = {"seed": seed, "n_sims": n_sims, "out": folder, "workers": 1, "plots": False}
         result = sbccli.run(path, set=[*settings, "fit.effort=code"], **options)
         return str(result.verdict), result.summary.p_adjusted.min()

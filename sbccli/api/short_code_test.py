@@ -37,9 +37,7 @@ def short_code_tests(plan: Plan, executor: Executor, progress: Progress) -> dict
             # The checks have made only the first base fit.
             job, sims = code_test_job(jobs[arm.fingerprint]), min(SIMULATIONS, arm.block_size or SIMULATIONS)
             loop = plan.loop(store, executor, partial(_is_past, time.monotonic() + SECONDS / len(arms)), progress.say)
-            run_code_test(loop, job, sims)
-            finished = store.finished(job.fingerprint)
-            if sims := next((sim for sim in range(sims) if sim + 1 not in finished), sims):
+            if sims := run_code_test(loop, job, sims):
                 sized = replace(arm, code_test_sims=sims, code_test_steps=job.draws)
                 test = assess_code_test(store, plan.record, scenario, sized, alpha=CODE_TEST_ALPHA / len(arms))
                 found[scenario.name, arm.name] = _in_words(test)

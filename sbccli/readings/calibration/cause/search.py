@@ -21,7 +21,7 @@ from sbccli.store.record import ArmRecord, RunRecord
 # This leaves some of a fifth for scoring the code test again in the report.
 SHARE_OF_RUN = 0.18
 FIRST_SIMS, GROWTH, LEAST_GROWTH = 25, 4, 1.15
-# A round is planned to end this early, since stopping it would cost its workers and all that it has done.
+# A round is planned to end this early, since stopping it would cost its workers.
 SHARE_OF_TIME_LEFT = 0.9
 # Slow chains need many more simulations than the fits did to show the same fault.
 TIMES_THE_RUN = 32
@@ -91,11 +91,12 @@ class _Search:
         while sims > done and sims >= min(LEAST_GROWTH * done, enough if done < enough else math.inf):
             start = time.monotonic()
             try:
-                if not run_code_test(loop, job, sims):
-                    break
+                stored = run_code_test(loop, job, sims)
             except InputError:
                 # A dataset beyond the run's own must not cost the run its report.
                 break
+            if stored < sims:
+                return Size(stored, steps)
             finding = self.evidence.with_code_test(sims, steps)
             seconds_each, done = (time.monotonic() - start) / (sims - done), sims
             if finding.cause is Cause.CODE or (finding.cause is Cause.SAMPLER and done >= enough):
@@ -104,6 +105,6 @@ class _Search:
             wants_longer = finding.cause is Cause.UNKNOWN and finding.chain_spread < LEAST_SPREAD and steps < LONG_STEPS
             if wants_longer and done >= min(SIMS_TO_CLEAR_POOR_FITS, most) and affordable * steps >= done * LONG_STEPS:
                 longer = self._search(LONG_STEPS)
-                return longer if longer.sims else Size(done, steps)
+                return longer if longer.sims >= FIRST_SIMS else Size(done, steps)
             sims = min(min(GROWTH * done, enough) if done < enough else 2 * done, done + affordable, most)
         return Size(done, steps)
