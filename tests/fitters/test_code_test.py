@@ -7,7 +7,7 @@ from scipy import stats
 from sbccli.fitters import code_test
 from sbccli.runner.simulation import Simulate, Task
 from sbccli.store.codec import decode
-from tests.support import CASES, GALLERY, NORMAL, PYTHON_SIMULATOR, SWITCHBOARD
+from tests.support import CASES, GALLERY, MODELS, NORMAL, PYTHON_SIMULATOR, SWITCHBOARD
 
 CODE, MISTAKE = "fit.effort=code", "scenarios=[version=mistake]"
 POSTERIOR = SWITCHBOARD.replace("chatter: 0", "chatter: 0, y: [2.1, 0.4, 1.7, 3.0, 1.2]") + "mode: posterior\n"
@@ -180,6 +180,17 @@ def test_a_simulator_in_python(project):
     run = project.run(SWITCHBOARD + "simulator: {python: sim.py}", CODE, n_sims=100)
     assert run.code == 1 and run.result.cause == "code" and "differ in `sigma`" in run.text
     assert run.summary.diagnosis["sigma"] == "sits too low"
+
+
+@pytest.mark.slow
+def test_a_simulator_in_stan(project):
+    experiment = SWITCHBOARD + f"simulator: {{stan: {MODELS / 'whole_simulator.stan'}}}"
+    assert project.run(experiment, CODE, "data.overflow_above=.inf", n_sims=100, workers=2).code == 0
+    assert project.run(experiment, CODE, "data.overflow_above=.inf", "data.mirrored=1", n_sims=100, workers=2).code == 1
+
+
+def test_a_fixed_location_under_a_flat_prior(project):
+    assert project.run(NORMAL, CODE, "data.flat=1", "simulator.prior.mu=3", "flat_prior=mu", n_sims=200).code == 0
 
 
 def test_posterior_mode_takes_its_truths_from_the_usual_fit(project):
