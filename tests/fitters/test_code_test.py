@@ -236,6 +236,7 @@ def test_correct_models_that_mix_badly_pass(project, name):
     assert project.run(GALLERY / f"{name}.yaml", CODE, MISTAKE, "alpha=0.001", n_sims=3000, workers=2).code == 0
 
 
+@pytest.mark.slow
 def test_check_tests_the_code_where_densities_cannot_be_compared(project):
     censored = project.sbc("check", GALLERY / "ignored_censoring.yaml")
     assert (

@@ -42,6 +42,7 @@ def test_a_mistake_in_the_code_opens_every_summary(project):
     assert "compare the model with the simulator" in run.text and "four chains" not in run.text
 
 
+@pytest.mark.slow
 def test_the_quantity_that_failed_needs_no_adjustment_for_the_others(project):
     project.write(
         "m.stan", "data { real y; } parameters { vector[200] a; } model { a ~ normal(0, 1); y ~ normal(a[1], 9); }"
