@@ -22,7 +22,7 @@ from sbccli.stan.description import Description
 from sbccli.stan.draws import Draws, joined
 from sbccli.stan.failures import StanError, TimeLimitError
 from sbccli.stan.inputs import as_declared
-from sbccli.stan.program import Session
+from sbccli.stan.program import STANDING_STILL, Session
 from sbccli.stan.stanli.limits import draws_in_transformed_data
 from sbccli.stan.support import why_impossible
 from sbccli.stats.metric import shared_metric, step_size_under
@@ -34,8 +34,7 @@ SMALLEST_STEP, LARGEST_STEP = 0.6, 1.0
 STEPS_WITHOUT_PILOTS = (0.01, 0.5)
 # Far more than the rounding with which Stan's transforms give a start back.
 NEAR_THE_START = 1e-4
-STANDING_STILL = {"iter_warmup": 0, "iter_sampling": 1, "adapt_engaged": False, "step_size": 1e-300, "max_treedepth": 1}
-# That step still shows in a parameter that is exactly zero.
+# The step of STANDING_STILL still shows in a parameter that is exactly zero.
 SMALLEST_MOVE = 1e-250
 
 

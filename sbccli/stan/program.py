@@ -14,6 +14,9 @@ from sbccli.values import Array, Value, Values
 type Start = float | Values
 """A radius within which to start at random, or initial values."""
 
+STANDING_STILL = {"iter_warmup": 0, "iter_sampling": 1, "adapt_engaged": False, "step_size": 1e-300, "max_treedepth": 1}
+"""The options for one step that is too small to move, which gives the chain's start."""
+
 
 class Chain(NamedTuple):
     draws: Draws

@@ -16,7 +16,7 @@ from sbccli.stan.draws import Draws, first_draw, variables_in
 from sbccli.stan.failures import NeedsCmdStanError, StanError, UnsupportedError
 from sbccli.stan.inputs import as_declared, as_json
 from sbccli.stan.iterations import iteration_log
-from sbccli.stan.program import Chain, Evaluation, Program, Session, Start
+from sbccli.stan.program import STANDING_STILL, Chain, Evaluation, Program, Session, Start
 from sbccli.stan.stanli import calls
 from sbccli.stan.stanli.calls import Instance
 from sbccli.stan.stanli.derived import Derived
@@ -34,8 +34,7 @@ _ARGUMENTS = {
     "max_treedepth": "max_depth",
     **{name: name for name in ("metric", "inv_metric", "step_size", "adapt_engaged", "save_warmup")},
 }
-# One step that is too small to move, which gives the chain's start.
-_STANDING_STILL = {"warmup": 0, "samples": 1, "adapt_engaged": False, "step_size": 1e-300, "max_depth": 1}
+_STANDING_STILL = {_ARGUMENTS[key]: value for key, value in STANDING_STILL.items()}
 # Among the chain ids, which start at 1.
 _STREAM_OF_GENERATED = 0
 

@@ -1,6 +1,5 @@
 """The code test of an arm that is fitted in another way: its job, and its assessment."""
 
-from bisect import bisect_right
 from dataclasses import replace
 
 from sbccli.experiment.fit_settings import CODE_TEST_STEPS, code_test_for
@@ -64,7 +63,9 @@ def run_code_test(loop: Loop, job: Job, sims: int) -> int:
     """How many of the first simulations are stored, which is fewer if the loop was told to stop."""
     replace(loop, jobs=[job], n_sims=sims, say=lambda _: None).run(lambda *_: None, lambda *_: None)
     # Those after a gap are left out, since a simulation's time can depend on its truth.
-    return bisect_right(range(1, sims + 1), 0, key=lambda sim: sim - loop.store.count(job.fingerprint, sim))
+    while (stored := loop.store.count(job.fingerprint, sims)) < sims:
+        sims = stored
+    return sims
 
 
 def assess_code_test(

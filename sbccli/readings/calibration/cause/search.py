@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sbccli.errors import InputError
 from sbccli.experiment.fit_settings import CODE_TEST_STEPS
 from sbccli.experiment.spec import STANLI
+from sbccli.posterior.base_fits import block_of
 from sbccli.readings.calibration.assessment import Assessment
 from sbccli.readings.calibration.cause.code_test import code_test_job, on_quicker_engine, run_code_test
 from sbccli.readings.calibration.cause.evidence import SIMS_TO_CLEAR_POOR_FITS, Evidence, arms_to_explain
@@ -84,7 +85,7 @@ class _Search:
         last_sim, block = self.evidence.assessment.record.last_sim, self.evidence.health.results.arm.block_size
         enough = max(last_sim, SIMS_TO_CLEAR_POOR_FITS)
         # More truths would take more base fits.
-        most = block * math.ceil(last_sim / block) if block else TIMES_THE_RUN * enough
+        most = block * block_of(last_sim, block) if block else TIMES_THE_RUN * enough
         job = code_test_job(self.job, steps)
         loop = replace(self.loop, should_stop=lambda: self.loop.should_stop() or time.monotonic() > self.deadline)
         done, sims = 0, min(FIRST_SIMS, most)
