@@ -1,6 +1,6 @@
 """Simulation-based calibration for Stan models, from Python or as the `sbc` command.
 
-`run`, `check`, `design`, `bias` and `ensemble` do what the commands of those names do, and `load` opens a stored run.
+`run`, `check`, `simulate`, `design`, `bias` and `ensemble` do what those commands do, and `load` opens a stored run.
 A Python fitter may return its posterior as a `Normal`, `Mixture`, `Discrete` or `Rank`, in place of draws.
 """
 
@@ -11,7 +11,7 @@ from sbccli.errors import InputError, SbcError, ToolchainError
 
 if TYPE_CHECKING:
     from sbccli.api.checking import CheckResult
-    from sbccli.api.commands import bias, check, design, ensemble, load, run
+    from sbccli.api.commands import bias, check, design, ensemble, load, run, simulate
     from sbccli.api.results import Result
     from sbccli.api.stored_result import StoredResult
     from sbccli.stats.predictives import Discrete, Mixture, Normal, Rank
@@ -34,11 +34,12 @@ __all__ = [
     "ensemble",
     "load",
     "run",
+    "simulate",
 ]
 
 # Imported on demand, so that `sbc --help` does not wait for NumPy, nor a worker for the reports.
 _MODULES = {
-    **dict.fromkeys(("bias", "check", "design", "ensemble", "load", "run"), "api.commands"),
+    **dict.fromkeys(("bias", "check", "design", "ensemble", "load", "run", "simulate"), "api.commands"),
     **dict.fromkeys(("Discrete", "Mixture", "Normal", "Rank"), "stats.predictives"),
     **{"CheckResult": "api.checking", "Result": "api.results", "StoredResult": "api.stored_result"},
 }

@@ -71,6 +71,11 @@ def is_plain(value: Value) -> bool:
     return not isinstance(value, tuple) and value.dtype != object
 
 
+def shapes_of(values: Values) -> dict[str, tuple[int, ...]]:
+    """Of those that are plain."""
+    return {name: value.shape for name, value in values.items() if is_plain(value)}
+
+
 def leaves(name: str, value: Value) -> Iterator[tuple[str, Array]]:
     if isinstance(value, tuple):
         for slot, part in enumerate(value, 1):

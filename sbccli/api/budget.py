@@ -38,6 +38,7 @@ def simulations_within(seconds: float, loop: Loop, say: Say) -> int:
         for job, cost in zip(loop.jobs, costs, strict=True):
             loop.store.set_note(timing_key(job), cost)
         loop.store.set_note(key, count)
+    count = min(count, *(job.source.size for job in loop.jobs))
     say(f"{duration(seconds)} allows {count:,} simulations")
     return int(count)
 

@@ -20,7 +20,14 @@ from sbccli.experiment.spec import DEFAULT, Experiment
 from sbccli.plan.planner import Plan, prepare
 from sbccli.readings.base import Reading
 from sbccli.readings.calibration.advice import IF_MISMATCH_IS_MEANT
-from sbccli.readings.calibration.facts import density_fact, derivation_facts, engine_facts, log_lik_fact, premise_fact
+from sbccli.readings.calibration.facts import (
+    density_fact,
+    derivation_facts,
+    engine_facts,
+    log_lik_fact,
+    premise_fact,
+    without_truth_fact,
+)
 from sbccli.readings.registry import MAIN, READINGS, reading_named
 from sbccli.report.labels import Labels
 from sbccli.report.progress import Progress
@@ -73,13 +80,18 @@ def checked_plan(reading: Reading, experiment: Experiment, progress: Progress, f
     return plan
 
 
-def check_for(command: str | None, given: GivenExperiment, executor: Executor, progress: Progress) -> CheckResult:
+def reading_for(command: str | None, given: GivenExperiment) -> Reading:
+    """Without a command, the likeliest."""
     known = {name: reading_named(name) for name, entry in READINGS.items() if entry.takes_experiment}
     if command is None:
         keys = first_scenario_keys(read_experiment(given.written_for(FOR_CALIBRATION), given.settings)[1])
         command = next((name for name, reading in known.items() if reading.suits(keys)), MAIN)
     require_known(command, known, "command", Location("--for"))
-    reading = known[command]
+    return known[command]
+
+
+def check_for(command: str | None, given: GivenExperiment, executor: Executor, progress: Progress) -> CheckResult:
+    reading = reading_for(command, given)
     return engines.with_fallbacks(partial(_check, reading, given.load(reading.needs), executor, progress))
 
 
@@ -120,6 +132,7 @@ def _described(scenario: ScenarioRecord, arm: ArmRecord, test: ShortTest | None)
         **derivation_facts(arm),
         "Fixed data": ", ".join(arm.fixed_data) or "none",
         "Scored": by_variable(arm.quantities) or "nothing",
+        "No truth": without_truth_fact(arm),
         JOINT_LOG_LIK: log_lik_fact(arm),
         "Densities": density_fact(arm),
         "Code test": test.note if test else "",

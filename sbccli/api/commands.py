@@ -24,6 +24,7 @@ from sbccli.report.progress import Progress
 if TYPE_CHECKING:
     from sbccli.api.checking import CheckResult
     from sbccli.api.results import Result
+    from sbccli.api.simulating import Simulated
     from sbccli.api.stored_result import StoredResult
 
 
@@ -74,6 +75,29 @@ def check(
 
         with isolated(local):
             return check_for(command, given_experiment(_path_or_dict(experiment), **changes), local, listener)
+
+
+def simulate(
+    experiment: ExperimentLike,
+    out: PathLike,
+    *,
+    arm: str | None = None,
+    command: str | None = None,
+    workers: int | None = None,
+    progress: bool | Progress = False,
+    **changes: Unpack[Changes],
+) -> Simulated:
+    """Write the datasets that `run` would fit to the folder `out`, as data_SIM.json and truth_SIM.json."""
+    require_keywords("simulate", changes, Changes.__annotations__)
+    listener = as_progress(progress)
+    with executors(worker_count(workers), None, listener.say) as (_, local):
+        from sbccli.api.checking import given_experiment
+        from sbccli.api.simulating import write_datasets
+        from sbccli.stan.stanli.isolation import isolated
+
+        with isolated(local):
+            given = given_experiment(_path_or_dict(experiment), **changes)
+            return write_datasets(command, given, arm, Path(out), local, listener)
 
 
 def load(folder: PathLike, *, run: int | None = None) -> StoredResult:

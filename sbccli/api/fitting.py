@@ -63,8 +63,8 @@ class Steps:
         check_usable(self.folder)
         experiment = given.load(self.reading.needs)
         if budget is not None:
-            if not experiment.needs_fits:
-                raise InputError("--budget times fits, and this command makes none", "give --n-sims instead")
+            if not experiment.needs_fits or any(arm.fit.files for one in experiment.scenarios for arm in one.arms):
+                raise InputError("--budget times fits, and this command makes none of its own", "give --n-sims instead")
             given.change({"n_sims": with_fallbacks(partial(self._simulations_within, budget, experiment))})
             return replace(self, fresh=False).answer(given)
         return with_fallbacks(partial(self._from_fits if experiment.needs_fits else self._without_fits, experiment))
@@ -134,12 +134,11 @@ class Steps:
 
     def _explain_refits(self, last: StoredRun, record: RunRecord, edited: list[str], store: Store) -> None:
         before, now = ({arm.fingerprint for _, arm in one.arms()} for one in (last.record, record))
-        if all(store.holds(fits) or fits in before for fits in now):
+        if not edited and all(store.holds(fits) or fits in before for fits in now):
             return
         reasons = changes(last.record, record, store, self.folder, of_fits=True, also_edited=edited)
-        scope = (
-            "Some stored fits cannot be reused" if before & now else f"The fits of run {last.number} cannot be reused"
-        )
+        is_in_part = before & now or any(map(store.holds, now))
+        scope = "Some stored fits cannot be reused" if is_in_part else f"The fits of run {last.number} cannot be reused"
         self.progress.say(f"{scope}: {reasons}." if reasons else f"{scope}.")
         self.progress.say(
             f"Run {last.number} is kept: sbc report {shlex.quote(shown_path(self.folder))} --run {last.number}"

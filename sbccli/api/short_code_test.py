@@ -35,7 +35,8 @@ def short_code_tests(plan: Plan, executor: Executor, progress: Progress) -> dict
                 found[scenario.name, arm.name] = ShortTest(f"not run: {arm.no_code_test}")
                 continue
             # The checks have made only the first base fit.
-            job, sims = code_test_job(jobs[arm.fingerprint]), min(SIMULATIONS, arm.block_size or SIMULATIONS)
+            job = code_test_job(jobs[arm.fingerprint])
+            sims = min(SIMULATIONS, arm.block_size or job.source.size)
             loop = plan.loop(store, executor, partial(_is_past, time.monotonic() + SECONDS / len(arms)), progress.say)
             if sims := run_code_test(loop, job, sims):
                 sized = replace(arm, code_test_sims=sims, code_test_steps=job.draws)

@@ -100,7 +100,7 @@ class CheckContext(ExitStack):
 
     def load_for(self, arm: Arm, source: StanSource | None) -> Program:
         assert source
-        return self.load(source, arm.fit.engine, arm.fit)
+        return self.load(source, arm.fit.engine, arm.fit.base if arm.fit.files else arm.fit)
 
     def _on_cmdstan(self, described: Description, reason: str) -> Program:
         def say(message: str) -> None:

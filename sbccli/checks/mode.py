@@ -3,7 +3,7 @@
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from sbccli.checks.context import CheckContext
 from sbccli.checks.densities import MAY_DIFFER, Comparison
 from sbccli.checks.model import ModelEvaluator, check_truths
 from sbccli.checks.trial_datasets import TrialDatasets
+from sbccli.checks.trial_files import NO_FILES_YET, try_files
 from sbccli.checks.trial_fit import TrialFit, try_fitter
 from sbccli.checks.unread_data import Outcomes
 from sbccli.errors import InputError
@@ -18,6 +19,7 @@ from sbccli.experiment.file_reads import FileRead, UserCode
 from sbccli.experiment.files import SourceFile
 from sbccli.experiment.spec import Arm, Scenario
 from sbccli.fitters.base import Request
+from sbccli.fitters.files.fitter import FileFitter
 from sbccli.fitters.python_fitter import PythonFitter
 from sbccli.runner.datasets import Dataset
 from sbccli.runner.joint_log_lik import LogLikSource
@@ -64,7 +66,7 @@ class StanFindings(Findings):
 
 
 @dataclass
-class PythonFindings(Findings):
+class TrialFindings(Findings):
     trial: TrialFit
     inputs: tuple[str, ...]
     received: frozenset[str]
@@ -95,7 +97,8 @@ class Mode(ABC):
         """`fitted` is the program that fits the datasets: the model, or one for pooled data."""
 
     @abstractmethod
-    def check_python_arm(self, arm: Arm, fitter: PythonFitter) -> PythonFindings: ...
+    def check_arm_without_model(self, arm: Arm, fitter: PythonFitter | FileFitter) -> TrialFindings:
+        """Only a trial tells what such a fit has."""
 
     @abstractmethod
     def review(self, arms: Sequence[tuple[Job, ArmRecord]]) -> list[ArmRecord]:
@@ -134,8 +137,11 @@ class Mode(ABC):
         return FitView(frozenset(simulated.keys() & interface.inputs), reported, parameters)
 
     def try_fitter(
-        self, arm: Arm, fitter: PythonFitter, inputs: Sequence[str], hint: str = ""
+        self, arm: Arm, fitter: PythonFitter | FileFitter, inputs: Sequence[str], hint: str = ""
     ) -> tuple[Dataset, TrialFit]:
+        if isinstance(fitter, FileFitter):
+            return self._try_files(fitter, inputs)
+
         def request(sim: int, dataset: Dataset) -> Request:
             known = arm.data.values | dataset.values
             return Request(
@@ -145,3 +151,12 @@ class Mode(ABC):
         requests = itertools.starmap(request, enumerate(self.trials, 1))
         number, trial = try_fitter(fitter, requests, self.context.executor_for(fitter.function), hint)
         return self.trials.first(number + 1)[number], trial
+
+    def _try_files(self, fitter: FileFitter, inputs: Sequence[str]) -> tuple[Dataset, TrialFit]:
+        experiment, entries = self.context.experiment, self.scenario.simulator.likelihood
+        dataset, trial = self.trials.first(1)[0], NO_FILES_YET
+        if not experiment.needs.only_datasets:
+            dataset, trial = try_files(fitter, self.trials.source, experiment.selection.wants)
+        # Files do not show what their fit has read. A step on the way to the data is taken to be hidden from it.
+        steps = {name for entry in entries for name in entry.names} & {entry.name for entry in entries}
+        return dataset, replace(trial, reads=frozenset(inputs) - steps)

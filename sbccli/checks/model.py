@@ -11,7 +11,7 @@ import numpy as np
 from sbccli.checks.trial_datasets import TrialDatasets
 from sbccli.errors import InputError, listing, suggest
 from sbccli.experiment.data import Data
-from sbccli.experiment.spec import Experiment, PythonFunction
+from sbccli.experiment.spec import Experiment, FitOrigin
 from sbccli.runner.datasets import Dataset
 from sbccli.stan.failures import StanError, TimeLimitError
 from sbccli.stan.program import Program, Session
@@ -169,7 +169,7 @@ def check_log_lik_exists(experiment: Experiment, model: str, outputs: Collection
 
 
 def python_truths(
-    experiment: Experiment, function: PythonFunction, posterior: Values, simulated: Values, origin: str
+    experiment: Experiment, function: FitOrigin, posterior: Values, simulated: Values, origin: str
 ) -> tuple[Values, list[str]]:
     """The truths of what a Python fitter returns; and the scored names whose truth has another shape."""
     truths, misshapen = {}, []
@@ -202,4 +202,4 @@ def fixed_truths(names: set[str], trials: TrialDatasets) -> set[str]:
         still = {name for name in still if name in dataset.values and same_value(first[name], dataset.values[name])}
         if not still:
             break
-    return still
+    return still if trials.source.size > 1 else set()

@@ -8,6 +8,7 @@ from numpy.random import Generator
 from sbccli.errors import InputError, Location, SimulationError
 from sbccli.runner.datasets import Dataset, Source
 from sbccli.runner.seeds import stream
+from sbccli.simulators.file_simulator import FileSimulator
 from sbccli.values import Values, same_value
 
 MAX_FAILURES = 3
@@ -25,12 +26,15 @@ class TrialDatasets:
     def __iter__(self) -> Iterator[Dataset]:
         for number in itertools.count():
             while len(self.drawn) <= number:
+                if (sim := len(self.drawn) + len(self.failures) + 1) > self.source.size:
+                    return
                 try:
-                    self.drawn.append(self.source.draw(len(self.drawn) + len(self.failures) + 1))
+                    self.drawn.append(self.source.draw(sim))
                 except SimulationError as error:
                     self.failures.append(error)
                     # A rare overflow costs its own simulation; a common one is a fault in the simulator.
-                    if len(self.failures) >= max(MAX_FAILURES, len(self.drawn) + 1):
+                    is_common = len(self.failures) >= max(MAX_FAILURES, len(self.drawn) + 1)
+                    if is_common and not isinstance(self.source.simulator, FileSimulator):
                         raise InputError(str(self.failures[0])) from None
             yield self.drawn[number]
 

@@ -8,9 +8,11 @@ from functools import partial
 from sbccli.experiment.file_reads import FileRead, UserCode
 from sbccli.experiment.files import SourceFile
 from sbccli.experiment.imports import imported_files, imported_versions
+from sbccli.experiment.spec import PYTHON
 from sbccli.experiment.user_code import WatchedData
 from sbccli.fitters.base import Fit, Request, Status
 from sbccli.fitters.python_fitter import PythonFitter
+from sbccli.stats.rounding import Rounding
 from sbccli.values import Values
 from sbccli.workers.base import Executor, Lost, seconds_allowed
 
@@ -27,6 +29,10 @@ class TrialFit:
     versions: dict[str, str]
     files_read: list[FileRead]
     seconds: float
+    method: str = PYTHON
+    rounding: Rounding | None = None
+    without_truth: Collection[str] = ()
+    """Variables in files that were not read for that reason."""
 
     def posteriors_without(self, inputs: Collection[str]) -> dict[str, Values]:
         parts = self.fit.posteriors.items()

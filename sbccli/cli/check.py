@@ -1,15 +1,8 @@
 """`sbc check`."""
 
-from typing import Annotated
-
-import typer
-
 import sbccli
-from sbccli.cli.options import Data, ExperimentPath, NSims, Scenarios, Seed, Settings, VerdictExit, screen
+from sbccli.cli.options import Data, ExperimentPath, ForCommand, NSims, Scenarios, Seed, Settings, VerdictExit, screen
 from sbccli.errors import Exit
-from sbccli.readings.registry import READINGS
-
-_COMMANDS = "|".join(name for name, entry in READINGS.items() if entry.takes_experiment)
 
 
 def check(
@@ -19,10 +12,7 @@ def check(
     seed: Seed = None,
     settings: Settings = None,
     scenarios: Scenarios = None,
-    command: Annotated[
-        str | None,
-        typer.Option("--for", metavar=_COMMANDS, help="The command to check it for.  [default: the likeliest]"),
-    ] = None,
+    command: ForCommand = None,
 ) -> None:
     """Find everything that can be found wrong before the first fit."""
     result = sbccli.check(

@@ -19,6 +19,7 @@ from sbccli.cli.options import VerdictExit
 from sbccli.cli.report import adding_command_for, report
 from sbccli.cli.run import command_for, run
 from sbccli.cli.signals import handled_by
+from sbccli.cli.simulate import simulate
 from sbccli.cli.widen import widen
 from sbccli.errors import Exit, SbcError, explain_os_error, printable
 from sbccli.readings.registry import READINGS
@@ -44,7 +45,7 @@ def _app() -> typer.Typer:
     for name, entry in READINGS.items():
         usual = command_for(name) if entry.takes_experiment else adding_command_for(name)
         app.command(name, help=entry.help)(WITH_OWN_OPTIONS.get(name, usual))
-    others: list[Callable[..., None]] = [report, inspect, setup, schema]
+    others: list[Callable[..., None]] = [simulate, report, inspect, setup, schema]
     for command in others:
         app.command()(command)
     return app

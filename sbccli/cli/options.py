@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sbccli.api.arguments import MAX_WORKERS
+from sbccli.readings.registry import READINGS
 
 if TYPE_CHECKING:
     from sbccli.report.terminal import Screen
@@ -47,6 +48,10 @@ Scenarios = Annotated[
 ]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Fit on this Dask cluster, as in tcp://host:8786.")
+]
+_COMMANDS = "|".join(name for name, entry in READINGS.items() if entry.takes_experiment)
+ForCommand = Annotated[
+    str | None, typer.Option("--for", metavar=_COMMANDS, help="The command that it is for.  [default: the likeliest]")
 ]
 NoPlots = Annotated[bool, typer.Option("--no-plots", help="Write the tables and the page, but draw nothing.")]
 Fresh = Annotated[bool, typer.Option("--fresh", help="Discard all runs in the report folder, and start again.")]

@@ -56,9 +56,13 @@ class Data:
         reader = _READERS.get(file.path.suffix.lower())
         if reader is None:
             raise where.error(f"{file.shown} is not a .json, .csv, .tsv, .txt or .R file")
-        data = cls()
-        for name, raw in reader(file).items():
-            data.set(name, raw, Location(file.shown, None, name))
+        return cls.of_content(reader(file), file)
+
+    @classmethod
+    def of_content(cls, content: Mapping[str, Any], file: SourceFile) -> Data:
+        data, shown = cls(), file.shown
+        for name, raw in content.items():
+            data.set(name, raw, Location(shown, None, name))
         data.from_files = set(data.values)
         return data
 
@@ -94,8 +98,7 @@ class Data:
                 raise InputError(self.others[name].complaint)
 
 
-def _read_json_data(file: SourceFile) -> dict[str, Any]:
-    content = read_json(file)
+def unboxed(content: dict[str, Any]) -> dict[str, Any]:
     if not all(isinstance(value, list | dict) for value in content.values()):
         return content
     # No number stands alone, so this is how R's jsonlite writes: 10 as [10].
@@ -190,7 +193,7 @@ def _column(cells: list[str], lines: list[int], file: SourceFile, name: str, com
 
 
 _READERS: dict[str, Callable[[SourceFile], dict[str, Any]]] = {
-    ".json": _read_json_data,
+    ".json": lambda file: unboxed(read_json(file)),
     **dict.fromkeys((".csv", ".tsv", ".txt"), _read_csv),
     **dict.fromkeys((".r", ".rdump"), read_r_dump),
 }

@@ -10,9 +10,10 @@ import numpy as np
 from sbccli.errors import Location, listing, suggest_key
 from sbccli.experiment import schema
 from sbccli.experiment.data import Data, read_json
+from sbccli.experiment.file_patterns import SIM
 from sbccli.experiment.references import References
 from sbccli.experiment.schema import FitSection
-from sbccli.experiment.spec import CODE, FROM_PATHFINDER, POSTERIOR, PYTHON, FitSpec, Inits
+from sbccli.experiment.spec import CODE, FILES, FROM_PATHFINDER, POSTERIOR, PYTHON, FitSpec, Inits
 from sbccli.stats.convergence import MIN_DRAWS
 from sbccli.values import Values, is_plain
 
@@ -49,6 +50,8 @@ def _fit_spec(section: FitSection, references: References, mode: str) -> FitSpec
             )
         function = references.function(section.python, "fit", "python")
         return FitSpec(PYTHON, "", section.draws, section.timeout, python=function)
+    if section.files:
+        return _from_files(section, references, at)
     own = schema.METHOD_OPTIONS[section.method].model_fields.keys()
     shared = schema.FitBasics.model_fields | schema.StanOptions.model_fields | schema.InertOptions.model_fields
     if foreign := section.model_fields_set - own - shared.keys():
@@ -66,6 +69,24 @@ def _fit_spec(section: FitSection, references: References, mode: str) -> FitSpec
     if section.opt_args:
         _check_optimiser(section.opt_args, at)
     return FitSpec(section.method, "", section.draws, section.timeout, inits, options)
+
+
+def _from_files(section: FitSection, references: References, at: At) -> FitSpec:
+    assert section.files
+    if foreign := section.model_fields_set - {"files", "engine", "draws", "timeout"}:
+        raise at(min(foreign)).error(
+            "this cannot apply to fits that are read from `files`",
+            "remove it; an arm that sbc is to fit needs its own `method`",
+        )
+    pattern = references.pattern(section.files, "fit", "files")
+    if not pattern.is_numbered:
+        raise pattern.where.error(
+            f"`{pattern}` does not say which fit belongs to which dataset",
+            f'write `{SIM}` for the number of the simulation, as in "fits/{SIM}/*.csv" or "fits/fit_{SIM}.csv"',
+        )
+    longer = {"iter_sampling": section.draws} if section.draws > STAN_ITERATIONS else {}
+    base = FitSpec("nuts", "exact", section.draws, section.timeout, options=longer, engine=section.engine)
+    return FitSpec(FILES, "", section.draws, section.timeout, base=base, files=pattern)
 
 
 def _fix_for_foreign(key: str, method: str) -> str:

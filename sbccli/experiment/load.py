@@ -8,6 +8,7 @@ from typing import Any
 
 from sbccli.errors import Location
 from sbccli.experiment.data import Data
+from sbccli.experiment.dataset_files import dataset_files
 from sbccli.experiment.design_settings import design_spec
 from sbccli.experiment.document import QUOTING_FIX, Document, KeyPath, read_yaml
 from sbccli.experiment.files import MEGABYTE, SourceFile, read_file
@@ -16,9 +17,9 @@ from sbccli.experiment.needs import FOR_CALIBRATION, Needs
 from sbccli.experiment.overrides import data_sources, with_settings
 from sbccli.experiment.pool_settings import pool_spec
 from sbccli.experiment.references import References
-from sbccli.experiment.schema import FROM_MODEL, ExperimentFile
+from sbccli.experiment.schema import FROM_MODEL, MAX_SIMULATIONS, ExperimentFile
 from sbccli.experiment.selection import JOINT_LOG_LIK, Selection
-from sbccli.experiment.spec import CODE, POSTERIOR, Arm, Experiment, Scenario, SimulatorSpec, StanSource
+from sbccli.experiment.spec import CODE, FILES, POSTERIOR, Arm, Experiment, Scenario, SimulatorSpec, StanSource
 from sbccli.experiment.validation import validate
 from sbccli.experiment.variants import arm_documents, scenario_documents
 from sbccli.expressions.entry import Entry
@@ -64,17 +65,15 @@ def load_experiment(
     if not needs.correct_model:
         selection = replace(selection, exclude=(*selection.exclude, JOINT_LOG_LIK))
     split_by = keys.split_by if needs.verdict else {}
-    n_sims = keys.n_sims if "n_sims" in keys.model_fields_set else needs.default_n_sims or keys.n_sims
-    if "n_sims" not in keys.model_fields_set and scenarios[0].simulator.model:
-        n_sims = min(n_sims, DRAWS_BY_NUTS)
     return Experiment(
         file=file,
         resolved=document.content,
         named_paths=references.paths,
+        named_patterns=references.patterns,
         files=tuple(references.files.values()),
         places={key: document.at(key) for key in ExperimentFile.model_fields},
         scenarios=scenarios,
-        n_sims=n_sims,
+        n_sims=keys.n_sims if "n_sims" in keys.model_fields_set else _default_n_sims(keys, scenarios, needs),
         seed=keys.seed,
         alpha=keys.alpha,
         level=keys.level,
@@ -92,6 +91,17 @@ def load_experiment(
     )
 
 
+def _default_n_sims(keys: ExperimentFile, scenarios: Sequence[Scenario], needs: Needs) -> int:
+    datasets = [len(dataset_files(one.simulator.files)) for one in scenarios if one.simulator.files]
+    patterns = [arm.fit.files for one in scenarios for arm in one.arms if arm.fit.files and not needs.only_datasets]
+    # The highest number, so that a gap among the fits shows as a missing fit.
+    fits = [number for pattern in patterns for number in pattern.numbers.values() if number]
+    if in_files := min(datasets) if datasets else max(fits, default=0):
+        return min(in_files, MAX_SIMULATIONS)
+    usual = needs.default_n_sims or keys.n_sims
+    return min(usual, DRAWS_BY_NUTS) if scenarios[0].simulator.model else usual
+
+
 class _Loader:
     def __init__(self, references: References, needs: Needs, is_closed_form: bool) -> None:
         self.references, self.needs, self.is_closed_form = references, needs, is_closed_form
@@ -100,7 +110,7 @@ class _Loader:
         self.in_effect: set[str] = set()
 
     def scenario(self, name: str, document: Document) -> Scenario:
-        keys, references = validate(document), self.references.within(document)
+        keys, references = validate(document), self.references.within(document, name)
         data = self.data(references)
         design = design_spec(keys.design, references)
         if self.is_closed_form:
@@ -109,17 +119,22 @@ class _Loader:
         if not self.needs.fits:
             return Scenario(name, data, simulator, (), None, design)
         pool = pool_spec(keys, references, self.needs)
-        arms = tuple(self.arm(label, variant, data) for label, variant in arm_documents(document, keys))
+        arms = tuple(
+            self.arm(label, references.within(variant, name), data) for label, variant in arm_documents(document, keys)
+        )
         return Scenario(name, data, simulator, arms, pool, design)
 
-    def arm(self, name: str, document: Document, shared: Data) -> Arm:
-        keys, references = validate(document), self.references.within(document)
+    def arm(self, name: str, references: References, shared: Data) -> Arm:
+        document = references.document
+        keys = validate(document)
         fit, data = fit_spec(keys.fit, references, keys.mode), self.data(references)
         if fit.effort == CODE and not self.needs.verdict:
             raise document.at("fit", "effort").error(
                 "the code test gives no posterior, and this command needs one", "write `auto` or `exact`"
             )
-        if keys.model is None and not fit.python:
+        if keys.model is None and self.needs.only_datasets and not fit.python:
+            fit = replace(fit, method=FILES)
+        if keys.model is None and not fit.python and fit.method != FILES:
             raise document.at("model").error("this key is missing", "add `model:`")
         if fit.python and keys.model and document.origin(("model",))[0] == "arms":
             raise document.at("model").error(f"this arm is fitted by {fit.python}", "give it a `method` too")
@@ -128,7 +143,7 @@ class _Loader:
         self.in_effect |= {where.key for where in data.places.values() if where.file == "--set"}
         self.in_effect |= set(_keys_from_options(document))
         where = document.at("arms", name) if keys.arms else document.at("fit")
-        refit_model = None if fit.python else _refit_model(keys, references)
+        refit_model = None if fit.python or not model else _refit_model(keys, references)
         unused_data = dict.fromkeys(keys.unused_data, document.at("unused_data"))
         return Arm(name, where, model, fit, data, own_data, refit_model, keys.allow_mismatch, unused_data)
 
@@ -221,6 +236,11 @@ def _simulator(keys: ExperimentFile, references: References, *, needs_data: bool
         if keys.model is None:
             raise document.at("model").error("`simulator: from_model` needs this key", "add `model:`")
         return SimulatorSpec(where, model=_stan_source(keys.model, keys, references, "model"))
+    if section.files:
+        if section.model_fields_set - {"files"}:
+            raise where.error("`files` cannot be combined with another kind", "remove the other keys under `simulator`")
+        _require_prior_mode(keys, document)
+        return SimulatorSpec(where, files=references.pattern(section.files, "simulator", "files"))
     if section.python:
         if section.stan or section.replicate or covariates or prior or likelihood:
             raise where.error(
@@ -230,11 +250,24 @@ def _simulator(keys: ExperimentFile, references: References, *, needs_data: bool
     if sum(map(bool, (likelihood, section.stan, section.replicate))) not in (1, int(needs_data)):
         options = "`likelihood`, `replicate`, " if keys.mode == POSTERIOR else "`likelihood`, "
         raise where.error(
-            f"the data must come from exactly one of {options}`python` and `stan`",
+            f"the data must come from exactly one of {options}`python`, `stan` and `files`",
             "" if keys.model else "to look at a prior alone, use `sbc ensemble`",
         )
     stan = _stan_source(section.stan, keys, references, "simulator", "stan") if section.stan else None
     return SimulatorSpec(where, covariates, prior, likelihood, stan=stan, replicate=section.replicate)
+
+
+def _require_prior_mode(keys: ExperimentFile, document: Document) -> None:
+    """For datasets from files."""
+    if keys.mode == POSTERIOR or keys.truth:
+        raise document.at("truth" if keys.truth else "mode").error(
+            "this takes the truths from a fit, but `simulator.files` has its own",
+            "remove it; files that hold a truth from the posterior and the pooled data need no other key",
+        )
+    if keys.accept is not None:
+        raise document.at("accept").error(
+            "a dataset from a file cannot be drawn again", "apply the condition where the files are written"
+        )
 
 
 def _selection(keys: ExperimentFile, document: Document) -> Selection:

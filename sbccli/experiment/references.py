@@ -1,13 +1,17 @@
 """Following the paths in an experiment file, and keeping a record of them."""
 
 import copy
+import glob
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from sbccli.errors import suggest_key
 from sbccli.experiment.document import Document, KeyPath
+from sbccli.experiment.file_patterns import SCENARIO, SIM, FilePattern, find_files
 from sbccli.experiment.files import SourceFile, read_file, shown_path
-from sbccli.experiment.spec import PythonFunction
+from sbccli.experiment.spec import DEFAULT, PythonFunction
 
 
 class References:
@@ -16,11 +20,13 @@ class References:
         self.in_memory = {file.path: file for file in in_memory}
         self.paths: dict[KeyPath, Path] = {}
         self.files: dict[Path, SourceFile] = {}
+        self.patterns: dict[KeyPath, str] = {}
+        self.scenario = DEFAULT
 
-    def within(self, document: Document) -> References:
+    def within(self, document: Document, scenario: str) -> References:
         """The same record, for the document of one scenario or arm."""
         view = copy.copy(self)
-        view.document = document
+        view.document, view.scenario = document, scenario
         return view
 
     def _resolve(self, written: str, key: KeyPath) -> Path:
@@ -48,3 +54,16 @@ class References:
         if not os.path.isdir(path):
             raise self.document.at(*key).error(f"there is no folder {shown_path(path)}")
         return path
+
+    def pattern(self, written: str, *key: str | int) -> FilePattern:
+        """It may match nothing: a stored run must load when its files are gone."""
+        where = self.document.at(*key)
+        for placeholder in re.findall(r"\{[^{}/]*\}", written):
+            if placeholder not in (SIM, SCENARIO):
+                fix = suggest_key(placeholder, [SIM, SCENARIO], f"use `{SIM}`, `{SCENARIO}` and `*`")
+                raise where.error(f"`{placeholder}` stands for nothing", fix)
+        relative = os.path.expanduser(written.replace("\0", ""))
+        pattern = os.path.normpath(os.path.join(glob.escape(str(self.folder)), relative))
+        self.patterns[self.document.origin(key)] = pattern
+        found = find_files(pattern.replace(SCENARIO, glob.escape(self.scenario)))
+        return FilePattern(written.replace(SCENARIO, self.scenario), where, found)

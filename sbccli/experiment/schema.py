@@ -74,6 +74,7 @@ class SimulatorSection(Section):
     stan: str | None = Field(
         default=None, description="A program whose generated quantities are the truths and the data"
     )
+    files: str | None = Field(default=None, description="Files with one dataset and its truths each, as in sims/*.json")
     replicate: dict[str, str] = Field(
         default={}, description="In posterior mode: for each outcome, the generated quantity that replicates it"
     )
@@ -95,6 +96,7 @@ class PoolSection(Section):
 class FitBasics(Section):
     method: Literal["nuts", "meanfield", "fullrank", "pathfinder", "laplace"] = "nuts"
     python: str | None = Field(default=None, description="file.py:function, called as function(rng, data) to fit")
+    files: str | None = Field(default=None, description="Draws that were made elsewhere, as in fits/{sim}/*.csv")
     engine: Annotated[Literal["stanli", "cmdstan"], BeforeValidator(_in_lower_case)] = Field(
         default="stanli", description="What runs Stan. CmdStan takes over where stanli cannot"
     )

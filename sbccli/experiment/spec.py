@@ -6,6 +6,7 @@ from typing import Any, Final, Literal
 
 from sbccli.errors import Location
 from sbccli.experiment.data import Data
+from sbccli.experiment.file_patterns import FilePattern
 from sbccli.experiment.files import SourceFile
 from sbccli.experiment.needs import Needs
 from sbccli.experiment.selection import Selection
@@ -16,6 +17,7 @@ from sbccli.values import Values
 DEFAULT = "default"
 CODE = "code"
 PYTHON = "python"
+FILES = "files"
 POSTERIOR = "posterior"
 STANLI, CMDSTAN = "stanli", "cmdstan"
 FROM_PATHFINDER: Final = "pathfinder"
@@ -30,6 +32,10 @@ class PythonFunction:
 
     def __str__(self) -> str:
         return f"{self.file.path.name}:{self.name}"
+
+
+type FitOrigin = PythonFunction | FilePattern
+"""What messages name in place of a Stan program."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,7 @@ class SimulatorSpec:
     replicate: dict[str, str] = field(default_factory=dict)
     model: StanSource | None = None
     """For `from_model`. In posterior mode, each arm's own takes its place."""
+    files: FilePattern | None = None
 
     @property
     def entries(self) -> tuple[Entry, ...]:
@@ -108,7 +115,9 @@ class FitSpec:
     python: PythonFunction | None = None
     engine: str = STANLI
     base: FitSpec | None = None
-    """The code test gives no posterior, so in posterior mode this fit supplies its truths."""
+    """The code test gives no posterior, nor do files for the observed data, so this fit supplies their truths."""
+    files: FilePattern | None = None
+    """The method is FILES also without them, if the datasets are only to be written."""
 
 
 @dataclass(frozen=True)
@@ -169,6 +178,8 @@ class Experiment:
     """The file's content after the command line's changes."""
     named_paths: dict[tuple[str | int, ...], Path]
     """Each key of `resolved` that holds a path, and what it points to."""
+    named_patterns: dict[tuple[str | int, ...], str]
+    """Likewise for patterns of many files, which are not read along with the experiment."""
     files: tuple[SourceFile, ...]
     places: dict[str, Location]
     """Where each top-level key is written."""

@@ -14,7 +14,7 @@ from sbccli.experiment.document import Document, KeyPath
 from sbccli.experiment.overrides import overridden, with_data
 from sbccli.experiment.schema import ExperimentFile, FitSection
 from sbccli.experiment.selection import chosen_scenarios
-from sbccli.experiment.spec import DEFAULT
+from sbccli.experiment.spec import DEFAULT, FILES, PYTHON
 from sbccli.expressions.syntax import NAME
 
 MAX_SCENARIOS, MAX_ARMS = 1000, 100
@@ -114,4 +114,4 @@ def _changed(document: Document, key: str, value: Any, source: KeyPath) -> Docum
 def _method(fit: Any, otherwise: str) -> str:
     if not isinstance(fit, dict):
         return otherwise
-    return "python" if fit.get("python") else fit.get("method") or otherwise
+    return next((kind for kind in (PYTHON, FILES) if fit.get(kind)), fit.get("method") or otherwise)

@@ -5,8 +5,8 @@ A fit that did not converge is ranked all the same, and flagged: dropping it wou
 
 import math
 import re
-from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from cmdstanpy.cmdstan_args import LaplaceArgs, OptimizeArgs, PathfinderArgs, Va
 from sbccli.experiment.fit_settings import PATHFINDER_DRAWS, PATHFINDER_PATHS
 from sbccli.experiment.spec import FitSpec
 from sbccli.fitters.base import Diagnostics, Status
+from sbccli.fitters.diagnostics import of_resampled, rows_at_random
 from sbccli.stan.cmdstan.session import CmdStanSession
 from sbccli.stan.draws import Draws
 from sbccli.stan.failures import StanError
@@ -94,9 +95,7 @@ def pathfinder(session: CmdStanSession, spec: FitSpec, inits: Start, first_path:
     if len(output) < kept:
         raise StanError(f"the paths that succeeded gave {len(output)} draws, and {kept} are needed")
     if len(output) > kept:
-        # Rows come path by path.
-        chosen = np.sort(np.random.default_rng(session.seed).choice(len(output), kept, replace=False))
-        output = output.rows(chosen)
+        output = output.rows(rows_at_random(len(output), kept, session.seed))
     return output, _pathfinder_diagnostics(output, console, options.get("max_lbfgs_iters", STAN_LBFGS_ITERATIONS))
 
 
@@ -105,23 +104,16 @@ def _pathfinder_diagnostics(output: Draws, console: str, most_iterations: int) -
     unconverged = len(re.findall(ended_badly, console))
     # Stan prints the Pareto k only when it is above 0.7.
     pareto_k = float([math.nan, *re.findall(r"Pareto k value \((\S+)\)", console)][-1])
-    # Resampling is with replacement, and a repeated draw repeats its row.
-    repeats = np.array(list(Counter(row.tobytes() for row in output.table).values()))
-    ess = float(len(output) ** 2 / (repeats**2).sum())
-    is_repetitive = ess < len(output) / 2
-    problems = [f"{unconverged} path(s) did not converge"] if unconverged else []
-    if is_repetitive:
-        problems.append(f"only {len(repeats)} of the {len(output)} draws are distinct")
+    resampled = of_resampled(output.table)
+    problems = [f"{unconverged} path(s) did not converge" if unconverged else "", resampled.message]
     if not math.isnan(pareto_k):
         problems.append(f"Pareto k is {pareto_k:g}")
-    return Diagnostics(
-        Status.SHORT if unconverged or is_repetitive else Status.OK,
-        "; ".join(problems),
-        ess=ess,
-        ess_for_rule=ess,
+    return replace(
+        resampled,
+        status=Status.SHORT if unconverged else resampled.status,
+        message="; ".join(filter(None, problems)),
         converged=not unconverged,
         pareto_k=pareto_k,
-        distinct_draws=len(repeats),
     )
 
 

@@ -91,6 +91,9 @@ class Request:
     """For a replay."""
     truth: Values = field(default_factory=dict)
     """Empty, unless the fitter starts at the truth."""
+    sim: int = 0
+    shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    """Of the truths that are plain arrays. Only a fitter that reads files looks at these two."""
 
 
 class Fitter:
@@ -98,6 +101,10 @@ class Fitter:
 
     def fit(self, request: Request) -> Fit:
         raise NotImplementedError
+
+    def can_fit(self, sim: int) -> bool:
+        """A fit from elsewhere may not exist yet."""
+        return True
 
     @property
     def is_automatic(self) -> bool:

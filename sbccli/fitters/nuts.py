@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from sbccli.experiment.fit_settings import ADAPTATION, STAN_CHAINS, STAN_ITERATIONS
-from sbccli.fitters.base import WHOLE, Diagnostics, Fit, Fitter, Request, Status
+from sbccli.fitters.base import WHOLE, Fit, Fitter, Request
+from sbccli.fitters.diagnostics import STAN_TREEDEPTH, of_chains
 from sbccli.fitters.stan_fitter import StanFitter
 from sbccli.fitters.warmup import Warmed, warm_up, with_metric
 from sbccli.stan.draws import joined
@@ -19,7 +20,6 @@ from sbccli.stats.metric import diagonal_of, shared_metric
 from sbccli.stats.thinning import Mixing, is_enough, kept_rows, mixing
 from sbccli.values import Values
 
-STAN_TREEDEPTH = 10
 PILOT_DATASETS = 4
 SHORT_WARMUP = 200
 CAREFUL_WARMUP = {"iter_warmup": 1000, "adapt_delta": 0.95}
@@ -160,15 +160,8 @@ class Nuts(StanFitter):
     def _thinned(self, session: Session, sample: Sample, request: Request) -> Fit:
         rows, draws = kept_rows(sample.total, self.spec.draws), joined([chain.draws for chain in sample.chains])
         deepest = self.spec.options.get("max_treedepth", STAN_TREEDEPTH)
-        enough = self._is_enough(sample, request)
-        diagnostics = Diagnostics(
-            Status.OK if enough else Status.SHORT,
-            ""
-            if enough
-            else f"ESS {sample.mixing.ess_for_rule:.0f} of {sample.total} draws is too low to thin to {len(rows)}",
-            rhat=sample.mixing.rhat,
-            ess=sample.mixing.ess,
-            ess_for_rule=min(sample.mixing.ess_for_rule, sample.total),
+        diagnostics = replace(
+            of_chains(sample.mixing, sample.total, self.spec.draws, request.ess_margin),
             divergences=sample.divergences,
             treedepth_hits=int((draws.column("treedepth__") >= deepest).sum()),
         )

@@ -41,6 +41,10 @@ class PythonFitter(Fitter):
     """Data that are not numbers."""
     expected: Outline | None = None
 
+    @property
+    def origin(self) -> PythonFunction:
+        return self.function
+
     def load(self) -> Callable[..., Any]:
         return load_function(self.function, "rng, data")
 

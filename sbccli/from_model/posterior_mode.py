@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from sbccli.checks.context import CheckContext
-from sbccli.checks.mode import Mode, Premise, PythonFindings, StanFindings
+from sbccli.checks.mode import Mode, Premise, StanFindings, TrialFindings
 from sbccli.checks.model import ModelEvaluator, example_output
 from sbccli.checks.trial_datasets import TrialDatasets
 from sbccli.checks.unread_data import Outcomes, check_unused_data
 from sbccli.errors import InputError
 from sbccli.experiment.file_reads import FileRead, UserCode
 from sbccli.experiment.files import SourceFile
-from sbccli.experiment.spec import Arm, PythonFunction, Scenario, StanSource
+from sbccli.experiment.spec import Arm, Scenario, StanSource
+from sbccli.fitters.files.fitter import FileFitter
 from sbccli.fitters.python_fitter import PythonFitter
 from sbccli.from_model.datasets import DerivedSource, derived_source, keys_of
 from sbccli.from_model.derivation import Derivation
@@ -51,8 +52,8 @@ class DerivedPosteriorMode(Mode):
     def check_names(cls, context: CheckContext, scenarios: Sequence[Scenario]) -> None:
         for scenario in scenarios:
             for arm in scenario.arms:
-                if arm.fit.python:
-                    raise _python_error(arm.fit.python)
+                if arm.fit.python or not arm.model:
+                    raise _without_stan(arm)
                 _observations(context, arm)
         check_posterior_names(context, scenarios)
 
@@ -112,8 +113,8 @@ class DerivedPosteriorMode(Mode):
             premises={"pooling": VERIFIED},
         )
 
-    def check_python_arm(self, arm: Arm, fitter: PythonFitter) -> PythonFindings:
-        raise _python_error(fitter.function)
+    def check_arm_without_model(self, arm: Arm, fitter: PythonFitter | FileFitter) -> TrialFindings:
+        raise _without_stan(arm)
 
     def review(self, arms: Sequence[tuple[Job, ArmRecord]]) -> list[ArmRecord]:
         """Arms that draw their own truths have modes of their own, and the last one reviews them all."""
@@ -136,8 +137,10 @@ class DerivedPosteriorMode(Mode):
         return _no_truth(program, self.truth_source, parameter)
 
 
-def _python_error(function: PythonFunction) -> InputError:
-    return function.where.error(
+def _without_stan(arm: Arm) -> InputError:
+    if not arm.fit.python:
+        return arm.where.error("`from_model` adds a replicate to a Stan program, and this arm has none", "add `model:`")
+    return arm.fit.python.where.error(
         "a Python fitter cannot take the replicate that `from_model` adds to a Stan program",
         "use `mode: prior`, or write a `likelihood` and a `pool`",
     )

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from sbccli.checks.context import CheckContext
-from sbccli.checks.mode import Mode, PythonFindings, StanFindings
+from sbccli.checks.mode import Mode, StanFindings, TrialFindings
 from sbccli.checks.model import DATASETS_TO_START, ModelEvaluator, example_output
 from sbccli.checks.trial_datasets import TrialDatasets
 from sbccli.checks.unread_data import Outcomes, check_unused_data
 from sbccli.experiment.spec import Arm, Scenario
+from sbccli.fitters.files.fitter import FileFitter
 from sbccli.fitters.python_fitter import PythonFitter
 from sbccli.from_model.datasets import DerivedSource, keys_of
 from sbccli.from_model.derivation import Derivation
@@ -105,8 +106,8 @@ class DerivedPriorMode(PriorMode):
             dataset, dataset.values, required, output, view, outcomes, comparison, log_lik, warnings=warnings
         )
 
-    def check_python_arm(self, arm: Arm, fitter: PythonFitter) -> PythonFindings:
-        return replace(super().check_python_arm(arm, fitter), continuous=frozenset())
+    def check_arm_without_model(self, arm: Arm, fitter: PythonFitter | FileFitter) -> TrialFindings:
+        return replace(super().check_arm_without_model(arm, fitter), continuous=frozenset())
 
     def review(self, arms: Sequence[tuple[Job, ArmRecord]]) -> list[ArmRecord]:
         records = []

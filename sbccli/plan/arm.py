@@ -1,4 +1,4 @@
-"""What planning one arm gives, whether Stan or Python fits it."""
+"""What planning one arm gives, however it is fitted."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,8 +9,11 @@ from sbccli.checks.trial_fit import TrialFit
 from sbccli.experiment.file_reads import FileRead, UserCode
 from sbccli.experiment.spec import Arm
 from sbccli.fitters.base import Fitter
+from sbccli.fitters.files.fitter import FileFitter
+from sbccli.plan.pairing import digests_of_fits, missing_files
 from sbccli.plan.quantities import Quantities
 from sbccli.runner.simulation import Job, StoredPosterior
+from sbccli.stan.program import Program
 from sbccli.store.fingerprints import FitIdentity
 from sbccli.store.record import ArmRecord
 
@@ -24,6 +27,8 @@ class JobIdentity:
     read_for_datasets: list[FileRead]
     read_for_fits: list[FileRead]
     """What the user's Python has read during the checks."""
+    digests: dict[int, str]
+    """Of each simulation's files, if its fit is read from them."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +50,8 @@ def make_job(
     inputs: Sequence[str],
     stored: dict[str, StoredPosterior],
     content: list[object],
-    trial: TrialFit | None = None,
+    trial: TrialFit | None,
+    program: Program | None = None,
 ) -> tuple[Job, JobIdentity]:
     """`content` identifies the arm's code and settings. Call this last, after all the simulator's imports."""
     context, datasets, function = mode.context, mode.keys.current, arm.fit.python
@@ -68,19 +74,30 @@ def make_job(
         fits_code=context.user_code([function.file], trial.modules) if function and trial else UserCode(),
         continuous=found.continuous,
         expected_seconds=trial.seconds if trial else like_base_fit,
+        program=program,
     )
-    return job, JobIdentity(identity, mode.keys.former, files_read, trial.files_read if trial else [])
+    digests = digests_of_fits(job, fitter) if isinstance(fitter, FileFitter) else {}
+    return job, JobIdentity(identity, mode.keys.former, files_read, trial.files_read if trial else [], digests)
 
 
-def make_record(mode: Mode, arm: Arm, job: Job, found: Findings, scored: Quantities, **own: Any) -> ArmRecord:
-    """`own` has the fields that differ between Stan and Python."""
+def make_record(
+    mode: Mode, arm: Arm, job: Job, found: Findings, scored: Quantities, trial: TrialFit | None, **own: Any
+) -> ArmRecord:
+    """`own` has the fields that differ between arms with and without a model."""
     observed, left_out = mode.lines_for(arm)
+    if isinstance(job.fitter, FileFitter):
+        own |= {"files": str(job.fitter.origin), "missing_files": missing_files(mode, job.fitter)}
+    # A truth that is held fixed may be a round number without being rounded.
+    is_drawn = mode.context.experiment.needs.correct_model
+    roundings = [job.source.rounding, trial.rounding if trial else None]
     return ArmRecord(
         observed_lines=observed,
         left_out_lines=left_out,
         fingerprint=job.fingerprint,
         datasets=job.datasets_fingerprint,
-        method=arm.fit.method,
+        method=trial.method if trial else arm.fit.method,
+        dataset_files=str(mode.scenario.simulator.files or ""),
+        roundings=[(one.places, one.is_decimal) for one in roundings if one and is_drawn],
         effort=arm.fit.effort,
         draws=arm.fit.draws,
         inputs=list(job.inputs),

@@ -20,7 +20,8 @@ from sbccli.experiment.spec import Arm, Experiment, Scenario
 from sbccli.from_model.posterior_mode import DerivedPosteriorMode
 from sbccli.from_model.prior_mode import DerivedPriorMode
 from sbccli.plan.arm import JobIdentity, PlannedArm
-from sbccli.plan.python_arm import plan_python_arm
+from sbccli.plan.arm_without_model import plan_arm_without_model
+from sbccli.plan.pairing import require_own_fits_for_scenarios
 from sbccli.plan.quantities import check_selection
 from sbccli.plan.stan_arm import plan_stan_arm
 from sbccli.posterior.loop import BaseFitLoop
@@ -68,6 +69,7 @@ def prepare(experiment: Experiment, say: Say, fallbacks: Mapping[str, str], only
 
     Raises NeedsCmdStanError for a program that should be among the `fallbacks`.
     """
+    require_own_fits_for_scenarios(experiment)
     with CheckContext(experiment, say, fallbacks) as context:
         planner = _Planner(context)
         for scenario in only or experiment.scenarios:
@@ -79,8 +81,11 @@ def prepare(experiment: Experiment, say: Say, fallbacks: Mapping[str, str], only
             scenarios = [planner.scenario(scenario) for scenario in only or experiment.scenarios]
         except StanError as error:
             raise ToolchainError(f"a Stan program crashed in the checks: {error}") from None
+    # Without a model, only the fits will tell which quantities there are.
+    is_known = not experiment.needs.only_datasets or any(arm.quantities for one in scenarios for arm in one.arms)
     if not only:
-        check_selection(experiment, [scored for arm in planner.arms for scored in arm.quantities])
+        if is_known:
+            check_selection(experiment, [scored for arm in planner.arms for scored in arm.quantities])
         all_arms = [arm for scenario in experiment.scenarios for arm in scenario.arms]
         planner.refuse_or_warn(unread_scenario_data(experiment, planner.reads), all_arms)
         check_no_shadowed_data(experiment, planner.reads)
@@ -88,7 +93,7 @@ def prepare(experiment: Experiment, say: Say, fallbacks: Mapping[str, str], only
         for planned in scenarios:
             require_known(experiment.baseline, [arm.name for arm in planned.arms], "arm", experiment.places["baseline"])
     arms = [arm for scenario in scenarios for arm in scenario.arms]
-    if not experiment.needs.correct_model and not any(arm.quantities for arm in arms):
+    if is_known and not experiment.needs.correct_model and not any(arm.quantities for arm in arms):
         raise experiment.places["simulator"].error(
             f"it gives no truth for any of {listing(arms[0].without_truth)}",
             "define the estimand under the model's name for it",
@@ -108,7 +113,7 @@ def prepare(experiment: Experiment, say: Say, fallbacks: Mapping[str, str], only
         derived={name: expression.text for name, expression in experiment.derived.items()},
         accept=experiment.accept.text if experiment.accept else None,
         scenarios=scenarios,
-        warnings=list(dict.fromkeys(context.warnings)) + _unused_derived(experiment, scenarios),
+        warnings=list(dict.fromkeys(context.warnings)) + (_unused_derived(experiment, scenarios) if is_known else []),
         versions=context.versions,
         input_hashes=input_hashes(inputs),
         baseline=experiment.baseline,
@@ -150,7 +155,7 @@ class _Planner:
     def arm(self, arm: Arm, mode: Mode) -> PlannedArm:
         shared = shared_reads(self.experiment, mode.scenario, mode.trials)
         check_arm_data(arm, shared, mode.trials)
-        planned = plan_python_arm(mode, arm) if arm.fit.python else plan_stan_arm(mode, arm)
+        planned = plan_stan_arm(mode, arm) if arm.model and not arm.fit.python else plan_arm_without_model(mode, arm)
         self.refuse_or_warn(unread_arm_data(arm, planned.reads), [arm])
         self.reads |= shared | planned.reads
         return planned

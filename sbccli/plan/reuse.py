@@ -14,7 +14,10 @@ from pathlib import Path
 from sbccli.errors import InputError, Location
 from sbccli.experiment.file_reads import OUTPUT, FileRead, UserCode, digest_of
 from sbccli.experiment.files import MEGABYTE, read_file, shown_path
+from sbccli.fitters.files.fitter import FileFitter
 from sbccli.plan.planner import Plan
+from sbccli.plan.reuse_of_files import Version, copy_fits, version_of_datasets, version_of_fits
+from sbccli.prior.file_datasets import FileSource
 from sbccli.store.database import MIXED, UPGRADED, Store
 from sbccli.store.fingerprints import fingerprint
 from sbccli.store.inputs import snapshot
@@ -26,6 +29,7 @@ def in_store(plan: Plan, store: Store) -> tuple[Plan, list[str]]:
     """The plan under the keys that this store has for it; and the files whose change rules out an earlier version."""
     keys: dict[str, str] = {}
     edited: list[str] = []
+    in_files: dict[str, Version] = {}
     for job, identity in zip(plan.jobs, plan.identities, strict=True):
         datasets = job.datasets_fingerprint
         if datasets not in keys:
@@ -33,10 +37,17 @@ def in_store(plan: Plan, store: Store) -> tuple[Plan, list[str]]:
                 store, datasets, identity.former_datasets, job.datasets_code, identity.read_for_datasets, edited
             )
             store.add_files_read(keys[datasets], identity.read_for_datasets)
-        keys[job.fingerprint] = _version(
-            store, identity.fits.on(keys[datasets]), None, job.fits_code, identity.read_for_fits, edited
-        )
-        store.add_files_read(keys[job.fingerprint], identity.read_for_fits)
+            if isinstance(job.source, FileSource):
+                in_files[datasets] = version_of_datasets(store, keys[datasets], job.source, edited)
+                keys[datasets] = in_files[datasets].key
+        fits = _version(store, identity.fits.on(keys[datasets]), None, job.fits_code, identity.read_for_fits, edited)
+        store.add_files_read(fits, identity.read_for_fits)
+        if isinstance(job.fitter, FileFitter):
+            fits = version_of_fits(store, fits, job.fitter, identity.digests, plan.record.n_sims, edited)
+        elif datasets in in_files and (version := in_files[datasets]).copied:
+            earlier = _version(store, identity.fits.on(version.earlier), None, job.fits_code, [], [])
+            copy_fits(store, earlier, fits, version.copied)
+        keys[job.fingerprint] = fits
     jobs = tuple(
         replace(job, datasets_fingerprint=keys[job.datasets_fingerprint], fingerprint=keys[job.fingerprint])
         for job in plan.jobs

@@ -1,4 +1,4 @@
-"""From an arm that Stan fits to the job that workers run."""
+"""From an arm that has a Stan model to the job that workers run."""
 
 from dataclasses import replace
 
@@ -9,15 +9,16 @@ from sbccli.checks.fit_settings import check_fit_settings
 from sbccli.checks.mode import Mode, StanFindings
 from sbccli.checks.model import DATASETS_TO_START, ModelEvaluator
 from sbccli.experiment.spec import CODE, Arm, Experiment
-from sbccli.fitters.base import WHOLE
+from sbccli.fitters.base import WHOLE, Fitter
 from sbccli.fitters.choice import stan_fitter
 from sbccli.fitters.code_test import why_no_code_test
 from sbccli.plan.arm import PlannedArm, make_job, make_record
+from sbccli.plan.files_of_model import files_of_model, log_lik_in_files
 from sbccli.plan.log_lik import stan_log_lik
 from sbccli.plan.quantities import all_cells, quantities_of
 from sbccli.runner.simulation import StoredPosterior
 from sbccli.stan.confirmation import Comparable
-from sbccli.store.fingerprints import stan_code, stan_fits
+from sbccli.store.fingerprints import file_fits, stan_code, stan_fits
 
 
 def plan_stan_arm(mode: Mode, arm: Arm) -> PlannedArm:
@@ -37,11 +38,18 @@ def plan_stan_arm(mode: Mode, arm: Arm) -> PlannedArm:
     ]
     skipped = found.outcomes.wholly_unread()
     check_splits(experiment, trials, view.received - arm.unused_data.keys())
-    check_fit_settings(arm.fit, evaluator, found.example, arm.where)
+    files = files_of_model(mode, arm, program, found) if arm.fit.files else None
+    if files:
+        view = replace(view, reported=view.reported & files.names)
+        found.warnings += files.warnings
+    else:
+        check_fit_settings(arm.fit, evaluator, found.example, arm.where)
 
     log_lik, note = found.log_lik or stan_log_lik(
         experiment, evaluator, trials.source, view, found.example, arm.unused_data, skipped
     )
+    if files:
+        log_lik, note = log_lik_in_files(files, program, found, arm.fit.timeout, (log_lik, note))
     parameters = {name: found.output[name] for name in view.parameters} if found.output else {}
     scored = quantities_of(
         experiment,
@@ -53,15 +61,24 @@ def plan_stan_arm(mode: Mode, arm: Arm) -> PlannedArm:
         log_lik=(log_lik, note),
     )
     source = log_lik.source if log_lik else "none"
-    code = stan_code(program, arm.fit)
-    summed = experiment.log_lik if source == "model" else None
-    content = stan_fits(arm, code, source, summed, view.reported & interface.generated.keys())
-    stored = StoredPosterior(
-        frozenset(view.reported | interface.parameters.keys() | interface.transformed.keys()), log_lik
-    )
-    job, identity = make_job(
-        mode, arm, found, stan_fitter(program, arm.fit), list(interface.inputs), {WHOLE: stored}, content
-    )
+    fitter: Fitter
+    if files:
+        stored = StoredPosterior(view.reported, log_lik)
+        fitter, content = replace(files.fitter, expected=stored.wanted), file_fits(arm, stored.wanted, source, program)
+    else:
+        stored = StoredPosterior(
+            frozenset(view.reported | interface.parameters.keys() | interface.transformed.keys()), log_lik
+        )
+        summed, generated = (
+            experiment.log_lik if source == "model" else None,
+            view.reported & interface.generated.keys(),
+        )
+        fitter, content = (
+            stan_fitter(program, arm.fit),
+            stan_fits(arm, stan_code(program, arm.fit), source, summed, generated),
+        )
+    trial = files.trial if files else None
+    job, identity = make_job(mode, arm, found, fitter, list(interface.inputs), {WHOLE: stored}, content, trial, program)
     fixed = {name: value for name, value in arm.data.values.items() if name not in simulated}
     record = make_record(
         mode,
@@ -69,6 +86,7 @@ def plan_stan_arm(mode: Mode, arm: Arm) -> PlannedArm:
         job,
         found,
         scored,
+        trial,
         name=arm.name,
         model=program.name,
         engine=program.engine.name,

@@ -7,14 +7,15 @@ from typing import Self
 
 from sbccli.checks.context import CheckContext
 from sbccli.checks.densities import MAY_DIFFER, Comparison
-from sbccli.checks.mode import Mode, Premise, PythonFindings, StanFindings
+from sbccli.checks.mode import Mode, Premise, StanFindings, TrialFindings
 from sbccli.checks.model import DATASETS_TO_START, ModelEvaluator, example_output, posterior_shape, python_truths
 from sbccli.checks.trial_datasets import TrialDatasets
 from sbccli.checks.unread_data import Outcomes, check_unused_data, drawn_outcomes
 from sbccli.errors import InputError, SimulationError, listing
 from sbccli.experiment.file_reads import FileRead, UserCode
 from sbccli.experiment.files import SourceFile
-from sbccli.experiment.spec import Arm, PythonFunction, Scenario
+from sbccli.experiment.spec import Arm, FitOrigin, Scenario
+from sbccli.fitters.files.fitter import FileFitter
 from sbccli.fitters.python_fitter import PythonFitter
 from sbccli.posterior.base_fits import truth_in
 from sbccli.posterior.first_fit import first_fit
@@ -126,8 +127,8 @@ class PosteriorMode(Mode):
             check_copy_is_certain(model)
         return {"pooling": pooling, "fresh_groups": groups_premise(source.pool, axes)}, comparison
 
-    def check_python_arm(self, arm: Arm, fitter: PythonFitter) -> PythonFindings:
-        source, first, function = self.source, self.replicates[0], fitter.function
+    def check_arm_without_model(self, arm: Arm, fitter: PythonFitter | FileFitter) -> TrialFindings:
+        source, first, function = self.source, self.replicates[0], fitter.origin
         given = list(source.pool(first.data))
         check_unused_data(arm, first.simulated)
         # Fixed data must not stand in for a truth.
@@ -155,11 +156,11 @@ class PosteriorMode(Mode):
         posteriors = trial.posteriors_without(inputs)
         truths = {part: self._truths(function, posterior, dataset.values) for part, posterior in posteriors.items()}
         required = frozenset(name for found in truths.values() for name in found if name in dataset.values)
-        return PythonFindings(
+        return TrialFindings(
             dataset, first.data, required, trial, inputs, frozenset(given), truths, warnings=warnings, premises=premises
         )
 
-    def _truths(self, function: PythonFunction, posterior: Values, simulated: Values) -> Values:
+    def _truths(self, function: FitOrigin, posterior: Values, simulated: Values) -> Values:
         truths, misshapen = python_truths(self.context.experiment, function, posterior, simulated, self._origin)
         if misshapen:
             raise self.source.pool.spec.where.error(

@@ -75,6 +75,11 @@ def _own(context: CheckContext, scenario: Scenario, arm: Arm) -> TruthSource:
 def _offered(context: CheckContext, scenario: Scenario, arm: Arm, name: str) -> TruthSource | None:
     if arm.fit.python:
         return _python_source(context, scenario, arm, name)
+    if not arm.model:
+        raise arm.where.error(
+            "the truths come from a fit to the observed data, which sbc cannot make for this arm",
+            "add `model:`, or take `truth_from` another arm",
+        )
     return stan_source(context, scenario, arm)
 
 

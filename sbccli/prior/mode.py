@@ -6,16 +6,26 @@ from dataclasses import dataclass
 
 from sbccli.checks.context import CheckContext
 from sbccli.checks.densities import TRUTHS_COMPARED, compare_with_simulator
-from sbccli.checks.mode import Mode, Premise, PythonFindings, StanFindings
-from sbccli.checks.model import DATASETS_TO_START, ModelEvaluator, example_output, posterior_shape, python_truths
+from sbccli.checks.mode import Mode, Premise, StanFindings, TrialFindings
+from sbccli.checks.model import (
+    DATASETS_TO_START,
+    ModelEvaluator,
+    example_output,
+    fixed_truths,
+    posterior_shape,
+    python_truths,
+)
 from sbccli.checks.trial_datasets import TrialDatasets
+from sbccli.checks.trial_files import not_in_files
 from sbccli.checks.unread_data import Outcomes, check_unused_data, drawn_outcomes
 from sbccli.errors import InputError, intended, listing
 from sbccli.experiment.file_reads import FileRead, UserCode
 from sbccli.experiment.files import SourceFile
-from sbccli.experiment.spec import Arm, PythonFunction, Scenario
+from sbccli.experiment.spec import Arm, FitOrigin, Scenario
+from sbccli.fitters.files.fitter import FileFitter
 from sbccli.fitters.python_fitter import PythonFitter
 from sbccli.prior.datasets import PriorSource
+from sbccli.prior.file_datasets import file_source
 from sbccli.prior.name_checks import (
     check_data_reach_model,
     check_unused_truths,
@@ -47,8 +57,7 @@ class PriorMode(Mode):
     @classmethod
     def of_arms(cls, context: CheckContext, scenario: Scenario) -> Mapping[str, Mode]:
         experiment, spec = context.experiment, scenario.simulator
-        simulator = prior_simulator(context, scenario, "prior", "likelihood")
-        source = PriorSource(scenario.name, experiment.seed, scenario.data, simulator, experiment.accept)
+        source = prior_source(context, scenario, "prior", "likelihood")
         varying = check_use_of_rng(source, spec.python, spec.where) if spec.python else None
         mode = cls(context, scenario, TrialDatasets(source), context.simulator_keys(scenario), source, varying)
         if experiment.accept is None:
@@ -63,7 +72,11 @@ class PriorMode(Mode):
         check_unused_data(arm, observations)
         conditioned = program.interface.inputs.keys() - arm.unused_data.keys()
         check_accept(experiment, scenario.data, params, observations, conditioned)
-        outcomes = Outcomes(model, trials.first(TRUTHS_COMPARED), drawn_outcomes(scenario, observations), arm)
+        drawn = drawn_outcomes(scenario, observations)
+        if scenario.simulator.files:
+            # A file has the fixed data too.
+            drawn -= fixed_truths(drawn, trials)
+        outcomes = Outcomes(model, trials.first(TRUTHS_COMPARED), drawn, arm)
         dataset, output = example_output(model, trials.first(DATASETS_TO_START), warnings, "the simulator")
         view = self.view_of(program, dataset, output)
         required = view.received | view.reported
@@ -76,8 +89,8 @@ class PriorMode(Mode):
         check_data_have_noise(self.varying_in_prior, required, scenario.simulator.where)
         return found
 
-    def check_python_arm(self, arm: Arm, fitter: PythonFitter) -> PythonFindings:
-        experiment, spec, function = self.context.experiment, self.scenario.simulator, fitter.function
+    def check_arm_without_model(self, arm: Arm, fitter: PythonFitter | FileFitter) -> TrialFindings:
+        experiment, spec, function = self.context.experiment, self.scenario.simulator, fitter.origin
         params, observations = next(truths_and_data(self.source))
         given = given_to_fitter(spec, arm, function, params, observations)
         check_unused_data(arm, observations)
@@ -86,27 +99,35 @@ class PriorMode(Mode):
         dataset, trial = self.try_fitter(arm, fitter, [*fixed, *given])
         # What it gives a posterior for is a truth, wherever the simulator draws it, unless it has read it as data.
         returned = {name for posterior in trial.fit.posteriors.values() for name in posterior}
-        given = [name for name in given if name not in returned or (name in trial.reads and not spec.stan)]
+        has_truths_among_data = spec.stan or (spec.files and not params)
+        given = [name for name in given if name not in returned or (name in trial.reads and not has_truths_among_data)]
         received = frozenset(given) - intermediate_entries(spec, trial.reads)
+        if spec.files and has_truths_among_data:
+            received &= trial.reads
         check_accept(experiment, self.scenario.data, params, observations, received - arm.unused_data.keys())
         posteriors = trial.posteriors_without([*fixed, *given])
         truths = {part: self._truths(function, posterior, dataset.values) for part, posterior in posteriors.items()}
         required = frozenset([*given, *(name for own in truths.values() for name in own if name in dataset.values)])
         check_data_have_noise(self.varying_in_prior, required, spec.where)
-        found = PythonFindings(dataset, given, required, trial, (*fixed, *given), received, truths)
+        found = TrialFindings(dataset, given, required, trial, (*fixed, *given), received, truths)
         found.warnings = unread_warnings(spec, arm, trial.reads, observations, received)
         for name in sorted(returned.intersection(given)):
             found.warnings.append(f"{function} both reads and returns `{name}`, so it is not scored")
+        if isinstance(fitter, FileFitter) and experiment.needs.correct_model and not experiment.needs.only_datasets:
+            untested = params.keys() - returned - {*given} - {name for entry in spec.prior for name in entry.names}
+            found.warnings += not_in_files(
+                fitter, [name for name in sorted(untested) if name[0] != "_" and experiment.selection.wants(name)]
+            )
         if experiment.needs.correct_model:
             real = (name for part, own in truths.items() for name in own if _is_continuous(posteriors[part][name]))
             found.continuous = frozenset(real) - set(experiment.flat_prior)
         if experiment.flat_prior:
             found.premises["flat_prior"] = Premise(
-                False, "sbc cannot see a Python fitter's prior. Check that it is flat"
+                False, f"sbc cannot see the prior of {function}. Check that it is flat"
             )
         return found
 
-    def _truths(self, function: PythonFunction, posterior: Values, simulated: Values) -> Values:
+    def _truths(self, function: FitOrigin, posterior: Values, simulated: Values) -> Values:
         experiment = self.context.experiment
         truths, misshapen = python_truths(experiment, function, posterior, simulated, "the simulator")
         if misshapen:
@@ -151,8 +172,15 @@ class PriorMode(Mode):
         )
 
 
-def prior_simulator(context: CheckContext, scenario: Scenario, *functions: str) -> Simulator:
-    """`functions` are those that a Python one must have."""
+def prior_source(context: CheckContext, scenario: Scenario, *functions: str) -> PriorSource:
+    """`functions` are those that a Python simulator must have."""
+    if scenario.simulator.files:
+        return file_source(context, scenario)
+    experiment, simulator = context.experiment, _simulator(context, scenario, functions)
+    return PriorSource(scenario.name, experiment.seed, scenario.data, simulator, experiment.accept)
+
+
+def _simulator(context: CheckContext, scenario: Scenario, functions: Sequence[str]) -> Simulator:
     spec = scenario.simulator
     if spec.python:
         return PythonSimulator(spec.python, scenario.data).requiring(*functions)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from sbccli.errors import intended, listing, most_alike
-from sbccli.experiment.spec import Arm, Experiment, PythonFunction, Scenario, SimulatorSpec
+from sbccli.experiment.spec import Arm, Experiment, FitOrigin, Scenario, SimulatorSpec
 from sbccli.stan.declarations import is_replicate_name
 from sbccli.stan.program import Program
 from sbccli.values import Values, is_plain
@@ -85,7 +85,7 @@ def check_unused_truths(
 
 
 def given_to_fitter(
-    spec: SimulatorSpec, arm: Arm, function: PythonFunction, params: Values, observations: Values
+    spec: SimulatorSpec, arm: Arm, function: FitOrigin, params: Values, observations: Values
 ) -> list[str]:
     """A Python `prior` does not tell its covariates from its truths, unless they replace fixed data."""
     covariates = params.keys() & arm.data.values.keys() if spec.python else {entry.name for entry in spec.covariates}

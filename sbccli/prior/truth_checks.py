@@ -77,7 +77,7 @@ def refuse_fixed_truths(experiment: Experiment, stuck: Collection[str]) -> None:
             "draw it from the model's prior (in Python: from `rng`, with no seed of your own); "
             "if it is unbounded and has a flat prior, list it under `flat_prior`. For any other improper prior, or "
             "to check the fit on data that you have, use `mode: posterior`. "
-            "To measure the error at a fixed truth, use `sbc bias`",
+            "To measure the error at a fixed truth, use `sbc bias` (and `--for bias` with `sbc simulate`)",
         )
 
 
@@ -129,6 +129,6 @@ def check_python_truths_move(experiment: Experiment, posterior: Values, truths: 
         [
             name
             for name in fixed - set(experiment.flat_prior)
-            if isinstance(posterior[name], Predictive) or not is_constant(posterior[name], truths[name])
+            if isinstance(posterior[name], Predictive) or not is_constant(posterior[name], posterior[name][0, ...])
         ],
     )

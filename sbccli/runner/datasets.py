@@ -4,8 +4,10 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from sbccli.experiment.data import Data
+from sbccli.experiment.schema import MAX_SIMULATIONS
 from sbccli.runner.joint_log_lik import FromSimulator
 from sbccli.simulators.base import FitView, Simulator
+from sbccli.stats.rounding import Rounding
 from sbccli.values import Values
 
 
@@ -30,6 +32,16 @@ class Source(ABC):
     @abstractmethod
     def log_likelihood(self, view: FitView, example: Values) -> FromSimulator:
         """Raises NoDensityError."""
+
+    @property
+    def size(self) -> int:
+        """How many datasets it can give."""
+        return MAX_SIMULATIONS
+
+    @property
+    def rounding(self) -> Rounding | None:
+        """Of its truths."""
+        return None
 
     def seconds_of_fit(self, arm: str) -> float | None:
         """About how long this arm takes for one dataset, if making the datasets has shown that."""

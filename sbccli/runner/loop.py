@@ -28,8 +28,8 @@ def timing_key(job: Job) -> str:
     return f"seconds {job.fingerprint}"
 
 
-def _tuning_key(job: Job) -> str:
-    return f"tuning {job.fingerprint}"
+def tuning_key(fits: str) -> str:
+    return f"tuning {fits}"
 
 
 @dataclass
@@ -62,6 +62,9 @@ class Loop:
 
         def keep(task: Task, outcome: Outcome) -> None:
             job = self.jobs[task.job]
+            # Without a dataset there will never be a fit, so that loss is stored.
+            if not job.fitter.can_fit(task.sim) and not outcome.diagnostics.simulator_failed:
+                return
             if outcome.dataset:
                 stored = self.store.dataset(job.datasets_fingerprint, task.sim)
                 if stored and not _is_same_dataset(stored, outcome.dataset):
@@ -122,7 +125,7 @@ class Loop:
         task = self.completed(self._task(at, sim, purpose))
         if isinstance(task, Outcome):
             raise InputError(f"simulation {sim} has no dataset: {task.diagnostics.message}")
-        return replace(self.jobs[at], tuning=self.store.note(_tuning_key(self.jobs[at])) or {}), task
+        return replace(self.jobs[at], tuning=self.store.note(tuning_key(self.jobs[at].fingerprint)) or {}), task
 
     def _task(self, job: int, sim: int, purpose: Purpose) -> Task:
         return Task(job, sim, purpose, self.store.dataset(self.jobs[job].datasets_fingerprint, sim))
@@ -136,7 +139,7 @@ class Loop:
 
     def tune(self, jobs: list[int], done: list[set[int]]) -> dict[int, float]:
         """Tune these jobs on pilot datasets. Gives the mean seconds of the pilots that it has made."""
-        keys = {job: _tuning_key(self.jobs[job]) for job in jobs if self.jobs[job].fitter.pilot_count}
+        keys = {job: tuning_key(self.jobs[job].fingerprint) for job in jobs if self.jobs[job].fitter.pilot_count}
         # Once a fit has used a tuning, the rest must too. Until then it is redone, in case its pilots timed out.
         untuned = [job for job, key in keys.items() if not done[job] or self.store.note(key) is None]
         tasks = [

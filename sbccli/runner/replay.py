@@ -27,6 +27,8 @@ class Replayed(NamedTuple):
 class Replay:
     job: Job
     folder: Path
+    seed: int | None = None
+    """That of the stored fit, whose dataset file may have had another number when it was made."""
 
     def __call__(self, task: Task) -> Replayed:
         job = self.job
@@ -38,6 +40,7 @@ class Replay:
                     f"simulation {task.sim} has no dataset, since the simulator fails: {error}"
                 ) from None
             request = replace(job.request(dataset, task.sim, task.purpose), replay_log=ReplayLog(self.folder))
+            request = request if self.seed is None else replace(request, seed=self.seed)
             truth = {name: value for name, value in dataset.values.items() if name not in request.data}
             (self.folder / DATA).write_bytes(as_json(request.data))
             (self.folder / "truth.json").write_bytes(as_json(truth))

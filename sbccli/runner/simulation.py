@@ -16,11 +16,12 @@ from sbccli.fitters.base import WHOLE, Diagnostics, Fit, Fitter, Request, Status
 from sbccli.runner.datasets import Dataset, Source
 from sbccli.runner.joint_log_lik import LogLikSource
 from sbccli.runner.seeds import small_seed
+from sbccli.stan.program import Program
 from sbccli.stats.predictives import Predictive
 from sbccli.stats.thinning import ess_margin
 from sbccli.store.codec import decode, encode
 from sbccli.store.outcome import Outcome
-from sbccli.values import Array, Values, leaves, leaves_of_draws
+from sbccli.values import Array, Values, leaves, leaves_of_draws, shapes_of
 from sbccli.workers.base import seconds_allowed
 
 
@@ -81,6 +82,8 @@ class Job:
     tuning: Values = field(default_factory=dict)
     expected_seconds: float | None = None
     """Of one fit, if the checks have made one like it."""
+    program: Program | None = None
+    """The one that fits the datasets, here or elsewhere."""
 
     @cached_property
     def wanted(self) -> frozenset[str]:
@@ -98,7 +101,9 @@ class Job:
         known = self.data | dataset.values
         data = {name: known[name] for name in self.inputs if name in known}
         truth = dataset.values if self.fitter.starts_at_truth else {}
-        return Request(data, self.seed(sim, purpose), self.wanted, ess_margin(sim), self.tuning, truth=truth)
+        shapes = {name: shape for name, shape in shapes_of(dataset.values).items() if name in self.wanted}
+        seed = self.seed(sim, purpose)
+        return Request(data, seed, self.wanted, ess_margin(sim), self.tuning, truth=truth, sim=sim, shapes=shapes)
 
 
 def fit_seed(source: Source, arm: str, sim: int, purpose: Purpose = Purpose.FIT) -> int:

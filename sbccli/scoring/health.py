@@ -86,7 +86,8 @@ class FitHealth:
     @property
     def rhat_counts(self) -> bool:
         """One short chain of a correct model often has a high R-hat."""
-        return self.results.arm.effort == "exact"
+        is_judged = any(fit.diagnostics.ess_for_rule > 0 for fit in self.results.fits)
+        return self.results.arm.effort == "exact" or (bool(self.results.arm.files) and is_judged)
 
     @property
     def poor_base_fits(self) -> list[Diagnostics]:
@@ -131,7 +132,7 @@ class FitHealth:
 
     @property
     def is_autocorrelated(self) -> bool:
-        """For a Python fitter, whose fits have no ESS of their own."""
+        """For a Python fitter or short tables, whose fits have no ESS of their own."""
         return self.results.efficiency < 1
 
     def doubts(self) -> list[str]:
@@ -201,12 +202,13 @@ class FitHealth:
         if self.timed_out:
             found.append(f"{len(self.timed_out)} of {self.total} fits timed out. Raise `fit.timeout` and run again.")
         if self.barely_mixed:
+            longer = "sample longer" if self.results.arm.files else "raise `fit.iter_sampling`"
             found.append(
                 f"{self.barely_mixed} of {self.total} fits ended with an ESS below {self.results.arm.draws / 2:g}. "
                 + (
                     "Resampling returned a few draws many times: raise `fit.num_single_draws`, or lower `fit.draws`."
                     if self.results.arm.method == "pathfinder"
-                    else "Reparameterise the model, raise `fit.iter_sampling`, or lower `fit.draws`."
+                    else f"Reparameterise the model, {longer}, or lower `fit.draws`."
                 )
             )
         return found
@@ -215,7 +217,8 @@ class FitHealth:
         total, notes = self.total, []
         if self.failed:
             first = self.failed[0]
-            notes.append(f"First error (simulation {first.sim}, seed {first.seed}): {first.diagnostics.message}")
+            seed = "" if self.results.arm.files else f", seed {first.seed}"
+            notes.append(f"First error (simulation {first.sim}{seed}): {first.diagnostics.message}")
         if self.dropped and passed:
             notes.append(f"The pass covers only the {total - self.dropped} of {total} datasets that fitted.")
         return notes + [self._unranked(name) for name in self.results.unranked if not self._is_often_unranked(name)]
@@ -244,9 +247,10 @@ class FitHealth:
                 "the approximation was too far off for resampling to correct."
             )
         if self.divergent:
+            adapt_delta = "adapt_delta" if self.results.arm.files else "fit.adapt_delta"
             notes.append(
                 f"{self.divergent} of {total} fits had divergent transitions"
-                + (", which can bias them. Reparameterise, or raise `fit.adapt_delta`." if rejected else ".")
+                + (f", which can bias them. Reparameterise, or raise `{adapt_delta}`." if rejected else ".")
             )
         if self.high_rhat and self.rhat_counts:
             notes.append(f"{self.high_rhat} of {total} fits had an R-hat above {RHAT_LIMIT}.")

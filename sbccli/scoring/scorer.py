@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sbccli.experiment.spec import PYTHON
+from sbccli.experiment.spec import FILES, PYTHON
 from sbccli.runner.seeds import stream
 from sbccli.scoring.batches import Batch, BatchReader
 from sbccli.stats.crps import crps_of_draws
@@ -56,8 +56,8 @@ class Scorer:
     def __init__(self, record: RunRecord, scenario: ScenarioRecord, arm: ArmRecord) -> None:
         self.reader = BatchReader(record, scenario, arm)
         self.tie_breaks = TieBreaks(record.seed, scenario.name)
-        # Stan's usual fits judge their own mixing.
-        self.sticking: dict[str, Array] | None = {} if arm.method == PYTHON or arm.is_code_test else None
+        # Stan's usual fits judge their own mixing, as do long tables.
+        self.sticking: dict[str, Array] | None = {} if arm.method in (PYTHON, FILES) or arm.is_code_test else None
         self.chain_sds: dict[str, Array] = {}
         self.draws, self.is_code_test = arm.draws, arm.is_code_test
 
@@ -86,8 +86,9 @@ class Scorer:
     def _numbers(self, batch: Batch) -> Array:
         v = self.tie_breaks.at(batch.sims, self.tie_breaks.streams_of(batch.cells))
         first = batch.blocks[0]
-        if self.sticking is not None and not isinstance(first.posterior, Predictive):
-            found = sticking(first.posterior)
+        unjudged = np.isnan([fit.diagnostics.ess_for_rule for fit in batch.fits])
+        if self.sticking is not None and not isinstance(first.posterior, Predictive) and unjudged.any():
+            found = sticking(first.posterior if unjudged.all() else first.posterior[:, unjudged])
             sums = np.array([np.nansum(found, axis=0), (~np.isnan(found)).sum(axis=0)])
             for cell, pair in zip(batch.cells[first.columns], sums.swapaxes(0, 1), strict=True):
                 self.sticking[cell] = self.sticking.get(cell, 0) + pair

@@ -44,8 +44,11 @@ _ONTO_CONSTRAINT: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def without_rounding(value: Array, type_name: str) -> Array:
-    """The value itself, unless it misses an equality of its Stan type by just a little."""
+def without_rounding(value: Array, type_name: str, largest_error: float = 0.0) -> Array:
+    """The value itself, unless it misses an equality of its Stan type by just a little.
+
+    `largest_error` is that of each cell, where the value is known to be rounded further.
+    """
     if type_name not in _ONTO_CONSTRAINT or not value.size:
         return value
     try:
@@ -55,4 +58,5 @@ def without_rounding(value: Array, type_name: str) -> Array:
     except ValueError:
         # It has the wrong shape, which Stan will say.
         return value
-    return exact if SMALLEST / value.size < error < LARGEST * np.abs(value).max() else value
+    allowed = max(LARGEST * np.abs(value).max(), value.size * largest_error)
+    return exact if SMALLEST / value.size < error < allowed else value

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, fields
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sbccli.errors import InputError, ToolchainError
 from sbccli.experiment.file_reads import OUTPUT, FileRead
@@ -208,6 +208,19 @@ class Store:
             self.connection.execute("INSERT OR IGNORE INTO datasets VALUES (?, ?, ?, ?)", row)
         own = (getattr(outcome, name) for name in _OF_OUTCOME)
         self.connection.execute(_INSERT_FIT, (fits, sim, *own, *vars(outcome.diagnostics).values()))
+
+    def copy(self, table: Literal["datasets", "fits"], source: str, target: str, sims: Mapping[int, int]) -> None:
+        """From one fingerprint to another. `sims` gives the old number for each new one."""
+        names = ("attempts", "content") if table == "datasets" else _COLUMNS[2:]
+        columns = ", ".join(names)
+        self.connection.executemany(
+            f"INSERT OR IGNORE INTO {table} (fingerprint, sim, {columns}) "
+            f"SELECT ?, ?, {columns} FROM {table} WHERE fingerprint = ? AND sim = ?",
+            ((target, new, source, old) for new, old in sims.items()),
+        )
+
+    def drop_unfinished(self, fits: str) -> None:
+        self.connection.execute("DELETE FROM fits WHERE fingerprint = ? AND retry_on_resume", (fits,))
 
     def fits(self, datasets: str, fits: str, first: int, last: int) -> Iterator[StoredFit]:
         """In order, each with its dataset, one in memory at a time."""

@@ -16,7 +16,7 @@ import numpy as np
 
 from sbccli.experiment.data import Data
 from sbccli.experiment.files import SourceFile
-from sbccli.experiment.spec import Arm, Experiment, FitSpec, PythonFunction, Scenario, SimulatorSpec
+from sbccli.experiment.spec import FILES, Arm, Experiment, FitSpec, PythonFunction, Scenario, SimulatorSpec
 from sbccli.expressions.syntax import Call, Index, Name, Node, Number, Slice
 from sbccli.stan.program import Program
 from sbccli.store.codec import encode
@@ -128,6 +128,9 @@ def simulator_keys(
 ) -> Keys:
     spec = scenario.simulator
     code = former_code = [file.digest for file in (spec.python, *modules)] if spec.python else []
+    if spec.files:
+        # What the files hold decides among the versions of this key, so that a new file refits no other.
+        code = former_code = [FILES]
     if program:
         # In format 2, a Stan program's comments counted, and CmdStan was the only engine.
         code, former_code = _stan_program(program), [program.text_digest, program.engine.version]
@@ -192,6 +195,11 @@ def stan_fits(
 ) -> list[object]:
     """`log_lik` is the source of `joint_log_lik`, and `summed` the model's variable if it is that source."""
     return [*code, log_lik, summed, sorted(generated), sorted(arm.unused_data)]
+
+
+def file_fits(arm: Arm, names: Collection[str], log_lik: str, program: Program | None) -> list[object]:
+    """`names` are read from the files, and `log_lik` is the source of `joint_log_lik`."""
+    return [FILES, arm.fit.draws, sorted(names), log_lik, program and _stan_program(program), sorted(arm.unused_data)]
 
 
 def stan_code(program: Program, fit: FitSpec) -> list[object]:

@@ -23,14 +23,16 @@ def snapshot(experiment: Experiment, files: Sequence[SourceFile]) -> dict[str, b
     root = Path(os.path.commonpath([*folders, *(file.path.parent for file in files)] or [Path("/")]))
     resolved = copy.deepcopy(experiment.resolved)
     contents = {file.path.relative_to(root).as_posix(): file.content for file in files}
-    for key, path in experiment.named_paths.items():
+    paths = {key: path.relative_to(root).as_posix() for key, path in experiment.named_paths.items()}
+    # Datasets and fits that were made elsewhere can run to gigabytes, so they stay where they are.
+    for key, path in (paths | experiment.named_patterns).items():
         parent: Any = resolved
         for part in key[:-1]:
             if isinstance(parent[part], str):
                 # One folder, written without its list.
                 parent[part] = [parent[part]]
             parent = parent[part]
-        parent[key[-1]] = path.relative_to(root).as_posix()
+        parent[key[-1]] = path
     for folder in folders:
         if not any(folder in file.path.parents for file in files):
             contents[(folder.relative_to(root) / ".keep").as_posix()] = b""

@@ -23,6 +23,7 @@ _METHOD_NAMES = {
     "pathfinder": "Pathfinder",
     "laplace": "Laplace",
     "python": "Python",
+    "files": "tables of draws",
 }
 
 
@@ -85,10 +86,18 @@ class ArmRecord:
     code_test_sims: int = 0
     code_test_steps: int = 0
     """The size of the code test that was run to find the cause of its verdict."""
+    files: str = ""
+    """The pattern of its fits, if they are read from files. The method is then the one that CmdStan notes in them."""
+    missing_files: dict[str, str] = field(default_factory=dict)
+    """For the first simulations that had no such file, where it was looked for."""
+    dataset_files: str = ""
+    roundings: list[tuple[int, bool]] = field(default_factory=list)
+    """Of the truths and draws that come from files."""
 
     @property
     def is_stan(self) -> bool:
-        return self.method != PYTHON
+        """Whether sbc itself has run Stan for these fits."""
+        return self.method != PYTHON and not self.files
 
     @property
     def is_code_test(self) -> bool:
@@ -113,6 +122,8 @@ class ArmRecord:
     def description(self) -> str:
         if self.is_code_test:
             return f"{self.model}, the code test"
+        if self.files:
+            return ", ".join(filter(None, [self.own_model, f"{self.algorithm} in `{self.files}`"]))
         return f"{self.model}, {self.algorithm}" + (f", effort: {self.effort}" if self.effort else "")
 
 

@@ -151,7 +151,7 @@ def test_inspect_lists_first_the_fits_whose_draws_all_miss_the_truth(project):
     assert stuck and "all miss the truth" in first.title and [int(row[0]) for row in first.rows] == stuck
     assert int(furthest.rows[0][0]) in stuck
     assert run.result.inspect(stuck[0], plots=False).tables[0].rows[0][0] in ("mu", "joint_log_lik")
-    assert "needs a posterior from NUTS" in project.sbc("inspect", "out", "--chains").text
+    assert "refits with NUTS" in project.sbc("inspect", "out", "--chains").text
 
 
 def test_divergent_fits_are_listed_and_can_be_left_out(project, monkeypatch):

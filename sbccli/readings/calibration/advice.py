@@ -6,6 +6,7 @@ from sbccli.errors import listing
 from sbccli.experiment.selection import JOINT_LOG_LIK
 from sbccli.readings.calibration.assessment import Assessment, Verdict
 from sbccli.readings.calibration.cause.finding import Cause, Findings
+from sbccli.readings.calibration.file_notes import after_rejection, notes_on_files
 from sbccli.readings.calibration.posterior_notes import SUSPECT_POOLING, notes_on_truths
 from sbccli.readings.calibration.refits import refits_note, rhats_of_refits
 from sbccli.report.labels import ArmKey
@@ -57,6 +58,7 @@ def with_labels(assessment: Assessment, texts_of: Callable[[FitHealth], Iterable
 def cause_lines(assessment: Assessment, findings: Findings) -> list[str]:
     pairs = with_labels(assessment, lambda health: [findings[health.key].text] if health.key in findings else [])
     lines = [f"Cause{f' in {label}' if label else ''}: {text}" for label, text in pairs]
+    lines += by_text(assessment, lambda health: [assessment.misnumbering_of(health)])
     if len(lines) > MAX_CAUSES:
         lines[MAX_CAUSES - 1 :] = [f"{len(lines) - MAX_CAUSES + 1} more causes are in summary.json."]
     return lines
@@ -109,7 +111,7 @@ def _arm_notes(assessment: Assessment, health: FitHealth, cause: Cause | None, s
         if not list(halves(name, values)):
             texts.append(f"`split_by.{name}` is the same for all datasets, so it splits nothing.")
     passed = assessment.verdict_of(health) is Verdict.PASS
-    texts += health.notes(passed=passed)
+    texts += [*health.notes(passed=passed), *notes_on_files(assessment, health)]
     if rejected and "flat_prior" in arm.premises:
         texts.append("With a flat prior and a fixed truth, ranks are exactly uniform only for a location parameter.")
     if cause is not Cause.CODE:
@@ -141,6 +143,8 @@ def _log_lik_error(health: FitHealth) -> str:
 
 def _next_step(assessment: Assessment, health: FitHealth, cause: Cause | None) -> str:
     arm, failed = health.results.arm, assessment.failed_in(health)
+    if arm.files:
+        return after_rejection(assessment, health)
     if not arm.is_stan and {row.quantity for row in failed} == {JOINT_LOG_LIK}:
         return (
             "Only `joint_log_lik` fails, as it does when a fit skips some of the data. If that is meant, as for "

@@ -11,6 +11,7 @@ import numpy as np
 from sbccli.errors import listing
 from sbccli.readings.calibration.comparison import Difference, compare
 from sbccli.readings.calibration.doubtful_rejections import reconsider
+from sbccli.readings.calibration.misnumbering import misnumbering
 from sbccli.readings.calibration.power import Power, has_too_few_ranks, power_of
 from sbccli.readings.calibration.rank_tests import Row, calibrate, final_alpha
 from sbccli.report.labels import Labels
@@ -124,6 +125,15 @@ class Assessment:
     def verdict(self) -> Verdict:
         gravest_first = [Verdict.INTERRUPTED, Verdict.FAIL, Verdict.INCONCLUSIVE, Verdict.PASS]
         return min(map(self.verdict_of, self.health), key=gravest_first.index)
+
+    @cached_property
+    def _misnumberings(self) -> dict[ArmResults, str]:
+        rejected = [health.results for health in self.health if health.results.arm.files and self.rejected_in(health)]
+        return {results: misnumbering(results, self.record.n_sims) for results in rejected}
+
+    def misnumbering_of(self, health: FitHealth) -> str:
+        """The signs that a rejection comes from fits of the wrong datasets, in words; or nothing."""
+        return self._misnumberings.get(health.results, "")
 
     def is_borderline(self, health: FitHealth) -> bool:
         """Whether the arm's rejection may well be a false alarm."""

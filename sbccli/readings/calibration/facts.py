@@ -9,6 +9,7 @@ from sbccli.experiment.spec import CMDSTAN
 from sbccli.readings.calibration.advice import by_text
 from sbccli.readings.calibration.assessment import Assessment, Verdict
 from sbccli.readings.calibration.cause.finding import Findings
+from sbccli.readings.calibration.file_notes import missing_fits, notes_on_files
 from sbccli.readings.calibration.posterior_notes import truths_fact
 from sbccli.readings.registry import MAIN
 from sbccli.report.wording import counted, p_text
@@ -22,6 +23,15 @@ def log_lik_fact(arm: ArmRecord) -> str:
     if JOINT_LOG_LIK not in arm.quantities:
         return "excluded, so a fit that ignores its data could pass"
     return f"from {arm.log_lik_note}"
+
+
+def datasets_fact(arm: ArmRecord) -> str:
+    return f"from `{arm.dataset_files}`" if arm.dataset_files else ""
+
+
+def without_truth_fact(arm: ArmRecord) -> str:
+    """Files may hold any variables, and a truth that is misspelt must not pass unseen."""
+    return f"{listing(arm.without_truth)}: not tested" if arm.files and arm.without_truth else ""
 
 
 def density_fact(arm: ArmRecord) -> str:
@@ -89,6 +99,7 @@ def fits_facts(assessment: Assessment) -> list[tuple[str, str]]:
     facts = _labelled(assessment, "Fits", partial(_fits_fact, with_counts=len(assessment.health) == 1))
     needs_confirming = assessment.record.command == MAIN and assessment.verdict in (Verdict.FAIL, Verdict.INCONCLUSIVE)
     facts += engine_facts(assessment.record, needs_confirming=needs_confirming)
+    facts += _labelled(assessment, "Datasets", lambda health: datasets_fact(health.results.arm))
     facts += _labelled(assessment, "Truths", truths_fact)
     for name in derivation_facts(assessment.health[0].results.arm):
         facts += _labelled(assessment, name, partial(_derivation_fact, name))
@@ -120,6 +131,7 @@ def calibration_facts(assessment: Assessment, findings: Findings) -> list[tuple[
     def add(name: str, text_of: Callable[[ArmRecord], str]) -> None:
         facts.extend(_labelled(assessment, name, lambda health: text_of(health.results.arm)))
 
+    add("No truth", without_truth_fact)
     add(JOINT_LOG_LIK, log_lik_fact)
     add("Densities", lambda arm: "" if arm.density_check == "differs" else density_fact(arm))
     tests = {key: finding.code_test for key, finding in findings.items()}
@@ -137,7 +149,9 @@ def notes_on_fits(assessment: Assessment) -> tuple[list[str], Exit]:
     """For a reading that gives no verdict, with its exit code."""
 
     def of_arm(health: FitHealth) -> Iterator[str]:
+        yield assessment.misnumbering_of(health)
         yield from health.notes(passed=False)
+        yield from notes_on_files(assessment, health)
         yield from health.notes_on_sampler(rejected=False, is_alone=True)
         if health.dropped:
             yield f"This leaves out {counted(health.dropped, 'dataset')} without a fit."
@@ -146,4 +160,8 @@ def notes_on_fits(assessment: Assessment) -> tuple[list[str], Exit]:
 
     problems = by_text(assessment, assessment.fit_problems)
     warnings = [f"Warning: {text}" for text in assessment.record.all_warnings]
-    return [*problems, *warnings, *by_text(assessment, of_arm)], Exit.INCONCLUSIVE if problems else Exit.PASS
+    notes = [*problems, *warnings, *by_text(assessment, of_arm)]
+    if any(missing_fits(assessment, health) for health in assessment.health):
+        return notes, Exit.INTERRUPTED
+    is_misnumbered = any(map(assessment.misnumbering_of, assessment.health))
+    return notes, Exit.INCONCLUSIVE if problems or is_misnumbered else Exit.PASS

@@ -16,7 +16,8 @@ SUSPECT_POOLING = (
 
 def notes_on_truths(assessment: Assessment, health: FitHealth) -> Iterator[str]:
     source = assessment.health_of(health.results.scenario, health.results.arm.truth_from)
-    if source is None or source is health:
+    # The truths of an arm with files come from NUTS on its model, whatever those files hold.
+    if source is None or source is health or source.results.arm.files:
         return
     start = f"truths come from `{source.results.arm.name}`"
     is_doubtful = assessment.verdict_of(source) is Verdict.FAIL or health.poor_base_fits

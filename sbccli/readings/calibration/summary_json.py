@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from sbccli.experiment.spec import CMDSTAN, PYTHON
+from sbccli.experiment.spec import CMDSTAN
 from sbccli.fitters.base import Status
 from sbccli.readings.calibration.assessment import Assessment
 from sbccli.readings.calibration.cause.finding import Finding, Findings, overall_cause
@@ -43,7 +43,13 @@ def calibration_json(assessment: Assessment, findings: Findings, number: int) ->
         "crps_role": "descriptive" if why_crps_is_improper(record) else "proper",
         "baseline": record.baseline,
         "detectable": _detectable(assessment.power),
-        "arms": [_arm(arm) | {"verdict": assessment.verdict_of(arm)} | _cause(findings.get(arm.key)) for arm in health],
+        "arms": [
+            _arm(arm)
+            | {"verdict": assessment.verdict_of(arm)}
+            | _cause(findings.get(arm.key))
+            | {"misnumbering": assessment.misnumbering_of(arm) or None}
+            for arm in health
+        ],
         "input_hashes": record.input_hashes,
     }
 
@@ -79,8 +85,9 @@ def _arm(health: FitHealth) -> dict[str, Any]:
         "scenario": health.results.scenario,
         "arm": arm.name,
         **{name: getattr(arm, name) for name in ("model", "method", "effort", "draws", "fingerprint")},
-        "engine": None if arm.method == PYTHON else arm.engine or CMDSTAN,
-        "optimisation": "" if arm.method == PYTHON else arm.optimisation or "O0",
+        "engine": arm.engine or CMDSTAN if arm.is_stan else None,
+        "optimisation": arm.optimisation or "O0" if arm.is_stan else "",
+        "files": arm.files or None,
         "fits": health.counts,
         **{name: getattr(health, name) for name in ("redone", "divergent", "at_max_treedepth", "high_rhat")},
         **{name: getattr(health, name) for name in ("unconverged", "high_pareto_k", "acceptance_rate")},

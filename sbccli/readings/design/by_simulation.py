@@ -143,7 +143,9 @@ def with_prior_sds(plan: Plan, executor: Executor) -> RunRecord:
     experiment, sds = plan.experiment, {}
     for scenario, record in zip(experiment.scenarios, plan.record.scenarios, strict=True):
         job = next(job for job in plan.jobs if job.source.scenario == scenario.name)
-        if isinstance(job.source, PriorSource) and not scenario.simulator.stan and not experiment.accept:
+        if isinstance(job.source, PriorSource) and not (
+            scenario.simulator.stan or scenario.simulator.files or experiment.accept
+        ):
             datasets = replace(job.source, draws_data=False)
             known = {*scenario.data.values} - {*job.simulated} | {*TrialDatasets(datasets).first(1)[0].values}
             derived: dict[str, Expression] = {}

@@ -13,8 +13,7 @@ from sbccli.experiment.selection import Selection, require_matches
 from sbccli.experiment.spec import Experiment, Scenario
 from sbccli.experiment.user_code import load_module
 from sbccli.from_model.replacing import checked_prior_source
-from sbccli.prior.datasets import PriorSource
-from sbccli.prior.mode import prior_simulator
+from sbccli.prior.mode import prior_source
 from sbccli.readings.ensemble.prior_draws import PriorDrawSource
 from sbccli.values import is_plain, variable_of
 
@@ -43,8 +42,7 @@ def _prior_draw_source(context: CheckContext, scenario: Scenario) -> PriorDrawSo
     context.read_data_as_declared(scenario)
     if spec.model:
         return _from_model(context, scenario)
-    simulator = prior_simulator(context, scenario, "prior")
-    datasets = PriorSource(scenario.name, experiment.seed, scenario.data, simulator, None, draws_data=False)
+    datasets = replace(prior_source(context, scenario, "prior"), accept=None, draws_data=False)
     params = TrialDatasets(datasets).first(1)[0].values
     reads = {name for expression in experiment.expressions for name in expression.names}
     named = {variable_of(pattern) for pattern in experiment.selection.quantities or ()}
@@ -96,7 +94,7 @@ def _check_derived(experiment: Experiment, scenario: Scenario, simulated: Collec
 
 def _check_selection(experiment: Experiment, source: PriorDrawSource) -> int:
     """Returns the number of cells."""
-    cells = list(replace(source, selection=Selection()).draw(1, 5).cells)
+    cells = list(replace(source, selection=Selection()).draw(1, min(5, source.datasets.size)).cells)
     require_matches(experiment.selection.quantities or (), cells, experiment.places["quantities"])
     count = sum(map(experiment.selection.wants, cells))
     if not count:

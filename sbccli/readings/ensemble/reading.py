@@ -34,7 +34,9 @@ class Ensemble(Reading):
         simulator = keys.simulator
         if simulator is None or keys.model:
             return False
-        return not (simulator.likelihood or simulator.python or simulator.stan or simulator.replicate)
+        return not (
+            simulator.likelihood or simulator.python or simulator.stan or simulator.files or simulator.replicate
+        )
 
     def without_fits(self, context: CheckContext) -> Callable[[Executor], Output]:
         sources = prior_draw_sources(context)

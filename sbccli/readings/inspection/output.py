@@ -102,10 +102,14 @@ def inspect_run(
 
 
 def _fitted_by_nuts(arms: list[FitHealth]) -> list[FitHealth]:
-    if found := [arm for arm in arms if arm.results.arm.method == "nuts" and not arm.results.arm.is_code_test]:
+    if found := [
+        health
+        for health in arms
+        if (arm := health.results.arm).is_stan and arm.method == "nuts" and not arm.is_code_test
+    ]:
         return found
     raise InputError(
-        f"--chains needs a posterior from NUTS, and this is {arms[0].results.arm.description}",
+        f"--chains refits with NUTS, and this is {arms[0].results.arm.description}",
         "leave it out, or choose another --arm",
     )
 

@@ -12,8 +12,9 @@ from sbccli.errors import InputError, listing
 from sbccli.experiment.files import shown_path
 from sbccli.experiment.import_isolation import as_in_a_new_process
 from sbccli.experiment.load import load_experiment
-from sbccli.experiment.spec import PYTHON, Experiment
+from sbccli.experiment.spec import Experiment
 from sbccli.fitters.base import Diagnostics
+from sbccli.fitters.files.fitter import FileFitter
 from sbccli.plan.planner import Plan, prepare
 from sbccli.plan.reuse import in_store
 from sbccli.readings.registry import reading_named
@@ -63,13 +64,13 @@ def replay(
         is_refit = chains and plan.jobs[at].fitter.with_several_chains() is not plan.jobs[at].fitter
         purpose = Purpose.FOUR_CHAIN_REFIT if is_refit else Purpose.FIT
         job, task = plan.loop(store, executor, lambda: False, progress.say).again(at, sim, purpose)
-        work = Replay(job, target.absolute())
+        ((_, before),) = store.fits("", arm.fingerprint, sim, sim)
+        work = Replay(job, target.absolute(), None if is_refit else before.seed)
         ((_, replayed),) = filter(None, executor.run(work, [task], lambda _: seconds_allowed(job.timeout)))
         if isinstance(replayed, Lost):
             return [("Fit", replayed.reason), ("Files", shown_path(target))], []
         write_plots(target, figures(replayed), executor, progress.warn)
 
-    ((_, before),) = store.fits("", arm.fingerprint, sim, sim)
     is_same = (before.posterior, before.diagnostics.status) == (replayed.posterior, replayed.fit.diagnostics.status)
     names = sorted({re.sub("^step[0-9]+", "step*", path.name) for path in target.iterdir()})
     facts = [
@@ -80,10 +81,12 @@ def replay(
     outputs = sorted(target.glob("step*_output.csv"), key=lambda path: (len(path.name), path.name))
     if outputs and arm.method != "nuts" and replayed.posterior:
         facts.append(("Draws", shown_path(outputs[-1])))
-    if (target / SCRIPT).exists():
+    if isinstance(job.fitter, FileFitter):
+        facts.append(("Read from", ", ".join(shown_path(Path(path)) for path in job.fitter.paths.get(sim, []))))
+    elif (target / SCRIPT).exists():
         facts.append(("Repeat it", shlex.join(["sh", shown_path(target / SCRIPT)])))
     else:
-        facts.append(("Repeat it", f"call {arm.model} with numpy.random.default_rng({job.seed(sim)}) and data.json"))
+        facts.append(("Repeat it", f"call {arm.model} with numpy.random.default_rng({before.seed}) and data.json"))
     return facts, replayed.fit.chains
 
 
@@ -107,7 +110,7 @@ def _same_plan(
     if results.arm.fingerprint not in [job.fingerprint for job in plan.jobs]:
         changed = changed_versions(record, plan.record) + edited
         cause = f"{listing(changed)} has changed" if changed else "code that it imports has changed"
-        if results.arm.method != PYTHON and not results.arm.engine:
+        if results.arm.is_stan and not results.arm.engine:
             cause = "an earlier release of sbc made it, with another sampler"
         if record.is_optimised:
             cause = "it was built with `stanc --O1`, which sbc no longer uses"

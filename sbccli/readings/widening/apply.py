@@ -10,9 +10,9 @@ import numpy as np
 
 from sbccli.errors import InputError, Location, listing
 from sbccli.experiment.files import read_file, shown_path
-from sbccli.experiment.spec import PYTHON
+from sbccli.experiment.spec import FILES, PYTHON
 from sbccli.experiment.table_layout import standard
-from sbccli.readings.widening.draws_file import DrawsFile, cell_name
+from sbccli.fitters.files.draws_file import DrawsFile
 from sbccli.readings.widening.factors import Factor, Factors
 from sbccli.readings.widening.same_model import require_same_model
 from sbccli.report.labels import only_arm
@@ -64,9 +64,7 @@ def apply_factors(
     first, rule = files[0], widening.options.rule
     scenario, arm = _arm(widening, first)
     factors = {one.quantity: one for one in widening.factors if (one.scenario, one.arm) == (scenario, arm.name)}
-    cells = [cell_name(name) for name in first.columns]
-    if any(cell.endswith(("[0]", "[0,0]")) for cell in cells):
-        raise Location(first.file.shown).error("its elements are numbered from 0", "number them from 1, as Stan does")
+    cells = first.cells
     moved: dict[int, Factor] = {}
     left: dict[str, list[str]] = {}
     for column, cell in enumerate(cells):
@@ -122,8 +120,8 @@ def _arm(widening: Factors, draws: DrawsFile) -> tuple[str, ArmRecord]:
     arms = [(scenario.name, arm) for scenario, arm in record.arms() if (scenario.name, arm.name) in known]
     if not arms:
         raise InputError("--apply: the run has no quantity with a factor", "score some parameters, and run it again")
-    # A Python fitter may itself call CmdStan, but only the user can say so.
-    methods = (draws.method, PYTHON) if widening.options.arms else (draws.method,)
+    # A Python fitter may itself call CmdStan, and a table may come from it, but only the user can say so.
+    methods = (draws.method, PYTHON, FILES) if widening.options.arms else (draws.method,)
     alike = [(scenario, arm) for scenario, arm in arms if draws.method is None or arm.method in methods]
     if not alike:
         raise Location(draws.file.shown).error(

@@ -37,7 +37,7 @@ def check_run(store: Store, record: RunRecord) -> None:
         )
     if any(store.count(arm.fingerprint, record.n_sims) < record.n_sims for _, arm in record.arms()):
         raise InputError("this run is not finished", "run it again; it resumes")
-    if any(arm.supports is None and arm.method != PYTHON for _, arm in record.arms()):
+    if any(arm.supports is None and arm.is_stan for _, arm in record.arms()):
         raise InputError("this run does not record its model's bounds", "run it again, which refits nothing")
 
 
@@ -48,7 +48,7 @@ def chosen_arms(assessment: Assessment, options: WidenOptions) -> tuple[list[Fit
     chosen, warnings, refusals = [], [], []
     for health in (health for health in assessment.health if health.key in in_view):
         doubt = _doubt_of_truths(assessment, health)
-        if refusal := _refusal(health, "" if options.allow_approximate else doubt):
+        if refusal := _refusal(assessment, health, "" if options.allow_approximate else doubt):
             problem, fix = refusal
             refusals.append(InputError(labels.before(health.key, problem), fix))
             warnings.append(f"{labels.of(*health.key)} is left out: {problem}.")
@@ -64,12 +64,14 @@ def chosen_arms(assessment: Assessment, options: WidenOptions) -> tuple[list[Fit
     return chosen, warnings
 
 
-def _refusal(health: FitHealth, doubt: str) -> tuple[str, str] | None:
+def _refusal(assessment: Assessment, health: FitHealth, doubt: str) -> tuple[str, str] | None:
     """The problem and its fix."""
     arm = health.results.arm
     kinds = {arm.kind_of(cell) for cell in health.results.cells}
     if arm.is_code_test:
         return "the code test gives no posterior to widen", "run it with the `fit` that you ship"
+    if assessment.misnumbering_of(health):
+        return "the fits seem to be of other datasets", "see the run's report"
     if not kinds:
         return "nothing was ranked", "see the run's report"
     if kinds == {"rank"}:
@@ -86,6 +88,8 @@ def _doubt_of_truths(assessment: Assessment, health: FitHealth) -> str:
     if truth_source is None:
         return ""
     method, name = truth_source.results.arm.method, truth_source.results.arm.name
+    if truth_source.results.arm.files:
+        return "its truths come from fits that mixed poorly" if health.poor_base_fits else ""
     # A Python fit may be exact, and is taken to be if it passes and is there as the reference for others.
     is_reference = method == "nuts" or (method == PYTHON and truth_source is not health)
     if is_reference and assessment.verdict_of(truth_source) is not Verdict.FAIL and not health.poor_base_fits:

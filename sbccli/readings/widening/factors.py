@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 
 from sbccli.experiment.selection import JOINT_LOG_LIK
-from sbccli.experiment.spec import PYTHON
 from sbccli.readings.calibration.assessment import Assessment, assess
 from sbccli.readings.calibration.rank_tests import Row
 from sbccli.readings.widening.checks import WidenOptions, check_run, chosen_arms
@@ -79,7 +78,7 @@ def find_factors(store: Store, record: RunRecord, options: WidenOptions) -> Fact
         warnings.insert(0, f"Warning: {OPTIMISED}.")
     for scenario, arm in record.arms():
         seen = collectors[scenario.name, arm.name]
-        if arm.method == PYTHON and (scales := _observed_scales(seen)):
+        if arm.supports is None and (scales := _observed_scales(seen)):
             collectors[scenario.name, arm.name] = IntervalCollector(LEVELS, defaultdict(Scale, scales).__getitem__)
             collect(store, record, scenario, arm, collectors[scenario.name, arm.name])
     factors = [factor for health in chosen for factor in _factors(assessment, health, collectors, options.rule)]
@@ -107,7 +106,7 @@ def _declared(arm: ArmRecord, cell: str) -> Scale:
 
 
 def _observed_scales(seen: IntervalCollector) -> dict[str, Scale]:
-    """Python declares no bounds. What was positive, or a share, in every truth and draw of the run is kept so."""
+    """For an arm without a model. What was positive, or a share, in every truth and draw of the run is kept so."""
     ranges = {cell: seen.of(cell) for cell in seen.places if cell != JOINT_LOG_LIK}
     return {
         cell: Scale(0, 1 if found.highest.max() < 1 else math.inf)

@@ -5,9 +5,8 @@ from pathlib import Path
 
 from sbccli.errors import Location, listing
 from sbccli.experiment.selection import JOINT_LOG_LIK
-from sbccli.experiment.spec import PYTHON
 from sbccli.experiment.table_layout import NUMBER, standard
-from sbccli.readings.widening.draws_file import DrawsFile, cell_name
+from sbccli.fitters.files.draws_file import DrawsFile
 from sbccli.store.record import ArmRecord
 
 # What Stan, R's posterior, ArviZ and spreadsheets add to a table of draws.
@@ -31,11 +30,11 @@ def _variable(cell: str) -> str:
 def _other_variables(draws: DrawsFile, arm: ArmRecord) -> str:
     scored = [_variable(cell) for cell in arm.quantities if cell != JOINT_LOG_LIK]
     known = arm.outputs or list(dict.fromkeys([*scored, *(arm.supports or {}), *arm.without_truth]))
-    names = dict.fromkeys(_variable(cell_name(column)) for column in draws.columns)
+    names = dict.fromkeys(map(_variable, draws.cells))
     (first_draw,) = draws.rows(draws.draw_lines[:1])
     labels = {
-        cell_name(column)
-        for column, cell in zip(draws.columns, first_draw, strict=True)
+        name
+        for name, cell in zip(draws.cells, first_draw, strict=True)
         if not NUMBER.fullmatch(standard(cell.strip(), True))
     }
     unknown = [name for name in names if name not in (*known, *labels) and not _BOOKKEEPING.fullmatch(name)]
@@ -58,7 +57,7 @@ def _other_name(draws: DrawsFile, arm: ArmRecord) -> str:
     """CmdStan notes the name of the program's file, spelt as a C++ name."""
     name = draws.settings.get("model", "").removesuffix("_model")
     ours = Path(arm.own_model or arm.model).stem
-    if arm.method == PYTHON or name in ("", _OUR_BUILD):
+    if not arm.is_stan or name in ("", _OUR_BUILD):
         return ""
     # stanc turns a hyphen into an underscore, and any other odd character into `x` and its code.
     pattern = re.sub(r"[^A-Za-z0-9]", "(_|(x[0-9]+)+)", ours)

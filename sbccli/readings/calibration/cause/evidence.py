@@ -32,7 +32,7 @@ def arms_to_explain(assessment: Assessment) -> list[FitHealth]:
     return [
         health
         for health in assessment.health
-        if health.results.arm.is_stan
+        if (health.results.arm.is_stan or health.mismatch_fails)
         and assessment.verdict_of(health) is not Verdict.PASS
         # An early stop leaves the other arms inconclusive, through no fault of theirs.
         and (not assessment.record.early_stop or assessment.rejected_in(health) or health.mismatch_fails)

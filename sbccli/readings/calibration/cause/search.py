@@ -85,7 +85,7 @@ class _Search:
         last_sim, block = self.evidence.assessment.record.last_sim, self.evidence.health.results.arm.block_size
         enough = max(last_sim, SIMS_TO_CLEAR_POOR_FITS)
         # More truths would take more base fits.
-        most = block * block_of(last_sim, block) if block else TIMES_THE_RUN * enough
+        most = block * block_of(last_sim, block) if block else min(TIMES_THE_RUN * enough, self.job.source.size)
         job = code_test_job(self.job, steps)
         loop = replace(self.loop, should_stop=lambda: self.loop.should_stop() or time.monotonic() > self.deadline)
         done, sims = 0, min(FIRST_SIMS, most)

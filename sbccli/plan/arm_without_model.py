@@ -1,4 +1,4 @@
-"""From an arm that a Python function fits to the job that workers run."""
+"""From an arm that has a Python fitter, or files and no model, to the job that workers run."""
 
 from dataclasses import replace
 
@@ -7,23 +7,29 @@ from sbccli.checks.mode import Mode
 from sbccli.checks.model import posterior_shape
 from sbccli.errors import listing
 from sbccli.experiment.spec import Arm
-from sbccli.fitters.base import joint_draws
+from sbccli.fitters.base import WHOLE, joint_draws
+from sbccli.fitters.files.fitter import FileFitter
 from sbccli.fitters.python_fitter import PythonFitter, outline
 from sbccli.plan.arm import PlannedArm, make_job, make_record
 from sbccli.plan.log_lik import simulators_log_lik
+from sbccli.plan.pairing import paired_fitter
 from sbccli.plan.quantities import quantities_of
 from sbccli.runner.simulation import StoredPosterior
 from sbccli.simulators.base import ALL_CELLS, FitView
 from sbccli.stats.predictives import Predictive
-from sbccli.store.fingerprints import python_code, python_fits
+from sbccli.store.fingerprints import file_fits, python_code, python_fits
 from sbccli.values import Values, cell_names
 
 
-def plan_python_arm(mode: Mode, arm: Arm) -> PlannedArm:
+def plan_arm_without_model(mode: Mode, arm: Arm) -> PlannedArm:
     experiment, trials, function = mode.context.experiment, mode.trials, arm.fit.python
-    assert function
-    fitter = PythonFitter(function, arm.fit.draws, arm.fit.timeout, arm.data.labels)
-    found = mode.check_python_arm(arm, fitter)
+    fitter: PythonFitter | FileFitter
+    fitter = (
+        PythonFitter(function, arm.fit.draws, arm.fit.timeout, arm.data.labels)
+        if function
+        else paired_fitter(mode, arm)
+    )
+    found = mode.check_arm_without_model(arm, fitter)
     trial, simulated = found.trial, found.example.values
     check_splits(experiment, trials, found.received - arm.unused_data.keys())
     mode.context.versions |= trial.versions
@@ -46,9 +52,13 @@ def plan_python_arm(mode: Mode, arm: Arm) -> PlannedArm:
         )
         stored[part] = StoredPosterior(frozenset(truths), log_lik)
 
-    kept: list[object] = [[part, sorted(one.names), bool(one.log_lik)] for part, one in stored.items()]
-    content = python_fits(arm, python_code(function, trial.modules), trial.versions, kept)
-    fitter = replace(fitter, expected=outline(trial.fit))
+    if isinstance(fitter, PythonFitter):
+        kept: list[object] = [[part, sorted(one.names), bool(one.log_lik)] for part, one in stored.items()]
+        content = python_fits(arm, python_code(fitter.function, trial.modules), trial.versions, kept)
+        fitter = replace(fitter, expected=outline(trial.fit))
+    else:
+        content = file_fits(arm, stored[WHOLE].names, "simulator" if stored[WHOLE].log_lik else "none", None)
+        fitter = replace(fitter, expected=stored[WHOLE].names)
     job, identity = make_job(mode, arm, found, fitter, found.inputs, stored, content, trial)
     fixed = [name for name in (*found.inputs, *arm.data.labels) if name in trial.reads and name not in simulated]
     records = [
@@ -58,16 +68,17 @@ def plan_python_arm(mode: Mode, arm: Arm) -> PlannedArm:
             job,
             found,
             scored[part],
+            trial,
             name=part or arm.name,
-            model=str(function),
+            model=str(fitter.origin),
             simulated_data=list(found.redrawn),
             fixed_data=fixed,
             log_lik_source="simulator" if stored[part].log_lik else "none",
             density_check="skipped",
-            density_note="a Python fitter has no density",
+            density_note="a Python fitter has no density" if function else "the experiment names no `model`",
             part=part,
             kinds=_predictives(posterior),
-            without_truth=sorted(posterior.keys() - found.truths[part].keys()),
+            without_truth=sorted({*posterior, *trial.without_truth} - found.truths[part].keys()),
         )
         for part, posterior in posteriors.items()
     ]

@@ -1,0 +1,79 @@
+"""Whether posteriors belong to other simulations than their truths.
+
+The arrays have the axes simulation and quantity, and no NaN.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from sbccli.values import Array
+
+MIN_SIMULATIONS = 10
+FALSE_ALARMS = 1e-4
+STANDARD_ERRORS, LARGEST_SHARE = 3, 0.4
+RIVALS = 19
+# Where the pairing is right, its distance is expected to lead the rivals' like a Beta(this, 1).
+LEAD = 0.2
+
+
+class Stretch(NamedTuple):
+    """Of rows, both included."""
+
+    first: int
+    last: int
+    evidence: float
+
+
+def as_ranks(values: Array) -> Array:
+    """Centred, with an sd of 1 unless they are constant."""
+    ordered = np.sort(values, axis=0).T
+    ranks = [
+        np.searchsorted(own, column) + np.searchsorted(own, column, "right")
+        for own, column in zip(ordered, values.T, strict=True)
+    ]
+    centred = np.array(ranks, dtype=float).T - len(values)
+    return centred / np.maximum(centred.std(axis=0), 1e-12)
+
+
+def claimed_correlations(mean: Array, sd: Array) -> Array:
+    """How a calibrated posterior's mean would correlate with the truth. It uses quartiles, for heavy tails."""
+    spread = np.subtract(*np.quantile(mean, [0.75, 0.25], axis=0)) / 1.349
+    return np.where(spread > 0, spread / np.maximum(np.hypot(spread, np.median(sd, axis=0)), 1e-300), 0)
+
+
+def are_unrelated(truth: Array, mean: Array, claimed: Array) -> bool:
+    """Whether the means, as ranks, follow the truths far less than their spread claims. A flipped sign follows them."""
+    if len(truth) < MIN_SIMULATIONS or not claimed.any():
+        return False
+    weights = claimed**2 / (claimed**2).sum()
+    found, expected = weights @ np.abs((truth * mean).mean(axis=0)), weights @ claimed
+    return bool(found < LARGEST_SHARE * expected and expected - found > STANDARD_ERRORS / math.sqrt(len(truth)))
+
+
+def matching_stretch(truth: Array, mean: Array, claimed: Array, partner: Array, rng: Generator) -> Stretch | None:
+    """The rows in which each mean is closer to the truth of its `partner` than chance allows; -1 stands for none.
+
+    Truths are independent, so if the fits are of their own datasets, a partner is just like any other row.
+    """
+    count = len(truth)
+    rows = np.flatnonzero((partner >= 0) & (partner != np.arange(count)))
+    if len(rows) < MIN_SIMULATIONS // 2 or count < MIN_SIMULATIONS:
+        return None
+    weights = claimed**2 / (1.1 - claimed**2)
+    distance = (mean[rows] - truth[partner[rows]]) ** 2 @ weights
+    rivals = ((rows + rng.integers(1, count, len(rows))) % count for _ in range(RIVALS))
+    closer = sum((mean[rows] - truth[rival]) ** 2 @ weights <= distance for rival in rivals)
+    chances = np.diff(np.linspace(0, 1, RIVALS + 2) ** LEAD) * (RIVALS + 1)
+    sums = np.concatenate([[0], np.cumsum(np.log(chances[closer]))])
+    last = int((sums - np.minimum.accumulate(sums)).argmax())
+    first = int(sums[: last + 1].argmin())
+    evidence = float(sums[last] - sums[first])
+    if evidence < math.log(count / FALSE_ALARMS):
+        return None
+    # It reaches to either end, unless the rows there clearly speak against that.
+    first = 0 if sums[first] > math.log(FALSE_ALARMS) else first
+    last = len(rows) if sums[-1] - sums[last] > math.log(FALSE_ALARMS) else last
+    return Stretch(int(rows[first]), int(rows[last - 1]), evidence)
