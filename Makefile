@@ -26,6 +26,7 @@ lint: .venv/installed-dev
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.files
 	$(BIN)/python -m benchmarks.cluster
 	$(BIN)/python -m benchmarks.validity
 	$(BIN)/python -m benchmarks.gallery

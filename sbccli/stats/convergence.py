@@ -12,6 +12,7 @@ MIN_DRAWS = 8
 RHAT_OF_SEPARATE_MODES = 1.05
 # Bounds the working memory of the Fourier transforms.
 NUMBERS_PER_BLOCK = 200_000
+FIRST_LAGS = 16
 
 
 class Convergence(NamedTuple):
@@ -60,10 +61,11 @@ def _rank_normalise(draws: Array) -> tuple[Array, Array]:
     starts_run = np.ones(order.size + 1, dtype=bool)
     starts_run[1:-1] = ordered[1:] != ordered[:-1]
     starts_run[::count] = True
-    edges = np.flatnonzero(starts_run)
-    lengths = edges[1:] - edges[:-1]
-    scores = np.empty(order.size)
-    scores[order] = np.repeat(_scores_of_half_ranks(count)[2 * (edges[:-1] % count) + lengths - 1], lengths)
+    by_rank, scores = np.tile(_scores_of_half_ranks(count)[::2], rows), np.empty(order.size)
+    if (tied := np.flatnonzero(~(starts_run[:-1] & starts_run[1:]))).size:
+        starts, ends = tied[starts_run[tied]], tied[starts_run[tied + 1]]
+        by_rank[tied] = np.repeat(_scores_of_half_ranks(count)[starts % count + ends % count], ends - starts + 1)
+    scores[order] = by_rank
     return scores.reshape(draws.shape), ordered.reshape(rows, count)
 
 
@@ -74,26 +76,37 @@ def _rhat(draws: Array) -> Array:
 
 
 def _ess(draws: Array) -> Array:
+    """Most sequences end within a few lags, which are cheaper to sum directly than by a Fourier transform."""
     _, chains, length = draws.shape
     means = draws.mean(axis=2, keepdims=True)
-    padded = min(
-        size for size in (2 << (length - 1).bit_length(), 3 << (length - 1).bit_length() - 1) if size >= 2 * length
-    )
-    spectrum = np.fft.rfft(draws - means, padded)
-    power = (spectrum.real**2 + spectrum.imag**2).sum(axis=1)
-    pair_count = (length - 1) // 2
-    autocovariance = np.fft.irfft(power, padded)[:, : 2 * pair_count] / (length * chains)
-    pooled_variance = autocovariance[:, :1] + means.var(axis=1, ddof=1)
+    centred, between, lags = draws - means, means.var(axis=1, ddof=1), 2 * ((length - 1) // 2)
+    first = [np.vecdot(centred[..., lag:], centred[..., : length - lag]) for lag in range(min(FIRST_LAGS, lags))]
+    ess, goes_on = _geyer(np.stack(first, axis=-1).sum(axis=1) / (length * chains), between, chains, length)
+    if lags > FIRST_LAGS and goes_on.any():
+        padded = min(
+            size for size in (2 << (length - 1).bit_length(), 3 << (length - 1).bit_length() - 1) if size >= 2 * length
+        )
+        spectrum = np.fft.rfft(centred[goes_on], padded)
+        power = (spectrum.real**2 + spectrum.imag**2).sum(axis=1)
+        autocovariance = np.fft.irfft(power, padded)[:, :lags] / (length * chains)
+        ess[goes_on], _ = _geyer(autocovariance, between[goes_on], chains, length)
+    return ess
+
+
+def _geyer(autocovariance: Array, between: Array, chains: int, length: int) -> tuple[Array, Array]:
+    """The ESS of each row, and whether its sequence goes on beyond these lags."""
+    pooled_variance = autocovariance[:, :1] + between
     rho = 1 - (autocovariance[:, :1] * length / (length - 1) - autocovariance) / pooled_variance
     rho[:, 0] = 1
 
     # Geyer's initial monotone sequence, cut at the first pair that is not positive.
     pairs = rho[:, 0::2] + rho[:, 1::2]
     ended = pairs <= 0
+    goes_on = ~ended.any(axis=1)
     ended[:, -1] = True
-    cut, rows = ended.argmax(axis=1), np.arange(len(draws))
-    kept = (np.minimum.accumulate(pairs, axis=1) * (np.arange(pair_count) < cut[:, None])).sum(axis=1)
+    cut, rows = ended.argmax(axis=1), np.arange(len(pairs))
+    kept = (np.minimum.accumulate(pairs, axis=1) * (np.arange(pairs.shape[1]) < cut[:, None])).sum(axis=1)
     last = rho[rows, 2 * cut]
     tau = -1 + 2 * kept + np.where((last > 0) | (pairs[rows, cut] >= 0), last, 0)
     total = chains * length
-    return np.where(pooled_variance[:, 0] > 0, total / np.maximum(tau, 1 / np.log10(total)), np.nan)
+    return np.where(pooled_variance[:, 0] > 0, total / np.maximum(tau, 1 / np.log10(total)), np.nan), goes_on

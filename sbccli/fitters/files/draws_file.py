@@ -1,7 +1,6 @@
 """A user's draws, in CmdStan's CSV or as a plain table, read so that they can be written back with few changes."""
 
 import csv
-import io
 import itertools
 import math
 import re
@@ -31,7 +30,7 @@ class DrawsFile:
 
     @cached_property
     def lines(self) -> list[str]:
-        return io.StringIO(self.file.text(), newline="").readlines()
+        return self.file.text().splitlines(keepends=True)
 
     @cached_property
     def _layout(self) -> Layout:
@@ -68,7 +67,7 @@ class DrawsFile:
             raise Location(self.file.shown).error("it holds the steps of an optimiser, not draws")
         return self.settings.get("algorithm", "meanfield") if method == "variational" else _METHODS.get(method or "")
 
-    @property
+    @cached_property
     def delimiter(self) -> str:
         return self._layout.delimiter
 
