@@ -8,6 +8,7 @@ from numbers import Real
 from typing import Any, TypedDict
 
 from sbccli.errors import InputError, listing, suggest_key
+from sbccli.report.plot_style import Size
 from sbccli.report.progress import Progress
 from sbccli.workers.local import usable_cores
 
@@ -38,6 +39,8 @@ class Options(Changes, total=False):
     workers: int | None
     scheduler: str | None
     plots: bool
+    format: str
+    size: Size | None
     fresh: bool
     progress: bool | Progress
 

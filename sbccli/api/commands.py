@@ -19,6 +19,7 @@ from sbccli.api.arguments import (
 from sbccli.api.executors import executors
 from sbccli.errors import InputError
 from sbccli.readings.registry import MAIN, reading_named
+from sbccli.report.plot_style import Size, plot_style
 from sbccli.report.progress import Progress
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def run(
     `experiment` is the path of a YAML file, a dict of its keys in which a simulator or fitter may be a callable, or the
     path of a Stan program whose observed data are `data`. For the other two, `data` replaces some of their data.
     The options are those of `sbc run`: `out`, `n_sims`, `budget`, `seed`, `set`, `scenarios`, `workers`, `scheduler`,
-    `plots` and `fresh`. `progress=True` prints what the command would.
+    `plots`, `format`, `size` and `fresh`. `progress=True` prints what the command would.
 
     Bad input raises InputError. A miscalibrated model raises nothing: see the result's `verdict`.
     """
@@ -117,6 +118,8 @@ def execute(
     workers: int | None = None,
     scheduler: str | None = None,
     plots: bool = True,
+    format: str = "png",
+    size: Size | None = None,
     fresh: bool = False,
     progress: bool | Progress = False,
     **changes: Unpack[Changes],
@@ -126,16 +129,17 @@ def execute(
     source, listener = _path_or_dict(experiment), as_progress(progress)
     if budget is not None and changes.get("n_sims") is not None:
         raise InputError("--budget chooses the number of simulations", "give only one of --budget and --n-sims")
-    seconds = None if budget is None else as_seconds(budget)
+    seconds, style = None if budget is None else as_seconds(budget), plot_style(format, size)
     with executors(worker_count(workers), scheduler, listener.say) as (executor, local):
         from sbccli.api.checking import given_experiment
         from sbccli.api.fitting import Steps, locate
+        from sbccli.report.files import Plotter
         from sbccli.stan.stanli.isolation import isolated
 
         reading = reading_named(command, **own_options)
         reading.before_start()
         source, folder = locate(source, out)
-        steps = Steps(reading, folder, executor, local if plots else None, listener, fresh)
+        steps = Steps(reading, folder, executor, Plotter(local, style) if plots else None, listener, fresh)
         with isolated(local):
             return steps.answer(given_experiment(source, **changes), seconds)
 

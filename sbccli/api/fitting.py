@@ -28,6 +28,7 @@ from sbccli.plan.reuse import changed_during_run, in_store, with_files_read
 from sbccli.readings.base import Reading
 from sbccli.readings.calibration.early_stop import EarlyStopping
 from sbccli.readings.registry import MAIN
+from sbccli.report.files import Plotter
 from sbccli.report.progress import Progress
 from sbccli.runner.loop import Loop
 from sbccli.runner.simulation import Job
@@ -55,7 +56,7 @@ class Steps:
     reading: Reading
     folder: Path
     executor: Executor
-    plotter: Executor | None
+    plotter: Plotter | None
     progress: Progress
     fresh: bool
 

@@ -9,15 +9,15 @@ from typing import Any
 from sbccli.experiment.files import shown_path
 from sbccli.readings.base import Reading
 from sbccli.readings.registry import MAIN, READINGS, reading_named
-from sbccli.report.files import PAGE, PLOTS, write_plots, write_tables
+from sbccli.report.files import PAGE, PLOTS, Plotter, write_tables
 from sbccli.report.labels import EVERYTHING, View
 from sbccli.report.page import Images, PagePart, html_page, json_summary, markdown_summary, page_part
+from sbccli.report.plot_style import FORMATS
 from sbccli.report.progress import Progress
 from sbccli.report.summary import Output
 from sbccli.store.database import Store, StoredRun
 from sbccli.store.inputs import INPUTS, write_inputs
 from sbccli.store.record import Basis, RunRecord
-from sbccli.workers.base import Executor
 
 # Notes in the store. Besides, a reading that adds to a run has its options under its own name, until the run changes.
 _SHOWN, _PAGE = "shown", "page"
@@ -40,7 +40,7 @@ def _conflict(first: Basis, second: Basis) -> bool:
 class ReportFolder:
     path: Path
     store: Store
-    plotter: Executor | None = None
+    plotter: Plotter | None = None
     progress: Progress = field(default_factory=Progress)
 
     def _shown(self) -> dict[str, Any]:
@@ -130,7 +130,7 @@ class ReportFolder:
         self.progress.show(output.summary, shown_path(self.path / PAGE))
         images: Images = []
         if self.plotter and not self.progress.is_interrupted:
-            images = write_plots(self.path / PLOTS, output.figures(view), self.plotter, self.progress.warn)
+            images = self.plotter.write(self.path / PLOTS, output.figures(view), self.progress.warn)
         parts = self._page_parts() | {reading.name: page_part(reading.name, output, view, images)}
         for name in [name for name, part in parts.items() if part is None]:
             other, its_run = self._stored_readings()[name]
@@ -153,7 +153,8 @@ class ReportFolder:
 
     def _clear(self, names: Collection[str]) -> None:
         for reading in map(reading_named, names):
-            files = [f"{name}.csv" for name in reading.tables] + [f"{PLOTS}/{name}.png" for name in reading.plots]
+            files = [f"{name}.csv" for name in reading.tables]
+            files += [f"{PLOTS}/{name}.{format}" for name in reading.plots for format in FORMATS]
             for file in files:
                 (self.path / file).unlink(missing_ok=True)
         with suppress(OSError):

@@ -24,7 +24,9 @@ from sbccli.readings.registry import MAIN, reading_named
 from sbccli.readings.widening.apply import Applied, apply_factors, read_draws, write_applied
 from sbccli.readings.widening.factors import find_factors
 from sbccli.readings.widening.reading import RULES, Widening, widening_output
+from sbccli.report.files import Plotter
 from sbccli.report.labels import only_arm
+from sbccli.report.plot_style import PlotStyle, Size, plot_style
 from sbccli.report.progress import Progress
 from sbccli.report.summary import Output
 from sbccli.stats.predictives import KINDS
@@ -122,6 +124,8 @@ class StoredResult(Result):
         without_divergent: bool = False,
         workers: int | None = None,
         plots: bool = True,
+        format: str = "png",
+        size: Size | None = None,
         progress: bool | Progress = False,
     ) -> StoredResult:
         """Write the report of this run again, as `sbc report` does."""
@@ -134,7 +138,7 @@ class StoredResult(Result):
             )
         record = replace(self._run.record.against(baseline), without_divergent=bool(without_divergent))
         run = self._run._replace(record=record)
-        with self._report_folder(worker_count(workers), plots, progress) as report:
+        with self._report_folder(worker_count(workers), plots, progress, plot_style(format, size)) as report:
             output = reading_named(self.command).read(report.store, run)
             report.rebuild(run, output, as_view(quantities, arms, scenarios, folded=folded))
             return StoredResult(self.folder, report.store, run, output)
@@ -213,9 +217,12 @@ class StoredResult(Result):
             )
 
     @contextmanager
-    def _report_folder(self, workers: int, plots: bool, progress: bool | Progress) -> Iterator[ReportFolder]:
-        with LocalExecutor(workers if plots else 0, PLOTTING) as plotter, self._store() as store:
-            yield ReportFolder(self.folder, store, plotter if plots else None, as_progress(progress))
+    def _report_folder(
+        self, workers: int, plots: bool, progress: bool | Progress, style: PlotStyle | None = None
+    ) -> Iterator[ReportFolder]:
+        with LocalExecutor(workers if plots else 0, PLOTTING) as executor, self._store() as store:
+            plotter = Plotter(executor, style or PlotStyle()) if plots else None
+            yield ReportFolder(self.folder, store, plotter, as_progress(progress))
 
 
 class Widened(Result):

@@ -49,7 +49,9 @@ def try_files(
         raise InputError(f"{fitter.origin.where}: none of the first {len(problems)} fits can be used: {problems[0]}")
     names = [frozenset(trial.fit.posteriors[WHOLE]) for _, trial in found]
     counts = Counter(names)
-    return found[names.index(max(counts, key=lambda own: (counts[own], len(own))))]
+    dataset, trial = found[names.index(max(counts, key=lambda own: (counts[own], len(own))))]
+    # The first has paid for imports.
+    return dataset, replace(trial, seconds=min(other.seconds for _, other in found))
 
 
 def _described(trial: TrialFit, fitter: FileFitter, sim: int) -> TrialFit:

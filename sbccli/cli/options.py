@@ -8,6 +8,7 @@ import typer
 
 from sbccli.api.arguments import MAX_WORKERS
 from sbccli.readings.registry import READINGS
+from sbccli.report.plot_style import FORMATS
 
 if TYPE_CHECKING:
     from sbccli.report.terminal import Screen
@@ -54,6 +55,10 @@ ForCommand = Annotated[
     str | None, typer.Option("--for", metavar=_COMMANDS, help="The command that it is for.  [default: the likeliest]")
 ]
 NoPlots = Annotated[bool, typer.Option("--no-plots", help="Write the tables and the page, but draw nothing.")]
+PlotFormat = Annotated[str, typer.Option("--format", metavar="|".join(FORMATS), help="Of the files in plots/.")]
+PlotSize = Annotated[
+    str | None, typer.Option("--size", metavar="W[xH]", help="Of each plot, in inches, or as in 17cm or 170x120mm.")
+]
 Fresh = Annotated[bool, typer.Option("--fresh", help="Discard all runs in the report folder, and start again.")]
 
 

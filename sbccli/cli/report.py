@@ -8,7 +8,19 @@ from typing import Annotated
 import typer
 
 import sbccli
-from sbccli.cli.options import Arms, Baseline, NoPlots, Quantities, ReportPath, RunNumber, Scenarios, Workers, screen
+from sbccli.cli.options import (
+    Arms,
+    Baseline,
+    NoPlots,
+    PlotFormat,
+    PlotSize,
+    Quantities,
+    ReportPath,
+    RunNumber,
+    Scenarios,
+    Workers,
+    screen,
+)
 
 
 def report(
@@ -27,6 +39,8 @@ def report(
     ] = False,
     workers: Workers = None,
     no_plots: NoPlots = False,
+    format: PlotFormat = "png",
+    size: PlotSize = None,
 ) -> None:
     """Rebuild the tables and plots of a run without fitting."""
     if list_runs:
@@ -40,6 +54,8 @@ def report(
         without_divergent=without_divergent,
         workers=workers,
         plots=not no_plots,
+        format=format,
+        size=size,
         progress=True,
     )
 

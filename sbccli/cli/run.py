@@ -18,6 +18,8 @@ from sbccli.cli.options import (
     NoPlots,
     NSims,
     Out,
+    PlotFormat,
+    PlotSize,
     Scenarios,
     Scheduler,
     Seed,
@@ -48,12 +50,16 @@ def run(
     settings: Settings = None,
     scenarios: Scenarios = None,
     no_plots: NoPlots = False,
+    format: PlotFormat = "png",
+    size: PlotSize = None,
     fresh: Fresh = False,
     fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop as soon as a failure is beyond doubt.")] = False,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the verdict as JUnit XML.")] = None,
 ) -> None:
     command = command_for(MAIN, fail_fast=fail_fast, junit=junit)
-    command(file, data, out, n_sims, budget, seed, workers, scheduler, settings, scenarios, no_plots, fresh)
+    command(
+        file, data, out, n_sims, budget, seed, workers, scheduler, settings, scenarios, no_plots, format, size, fresh
+    )
 
 
 def command_for(name: str, **own_options: object) -> Callable[..., None]:
@@ -69,6 +75,8 @@ def command_for(name: str, **own_options: object) -> Callable[..., None]:
         settings: Settings = None,
         scenarios: Scenarios = None,
         no_plots: NoPlots = False,
+        format: PlotFormat = "png",
+        size: PlotSize = None,
         fresh: Fresh = False,
     ) -> None:
         if scheduler is not None:
@@ -77,7 +85,7 @@ def command_for(name: str, **own_options: object) -> Callable[..., None]:
             warnings.filterwarnings("ignore", module="distributed")
         options: Options = {"out": out, "n_sims": n_sims, "seed": seed, "workers": workers, "scheduler": scheduler}
         options |= {"set": settings, "scenarios": scenarios, "plots": not no_plots, "fresh": fresh}
-        options |= {"data": data, "budget": budget, "progress": terminal()}
+        options |= {"data": data, "budget": budget, "format": format, "size": size, "progress": terminal()}
         raise VerdictExit(execute(name, file, own_options, **options).exit_code)
 
     return command

@@ -2,7 +2,6 @@
 
 import math
 import re
-import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +14,7 @@ from sbccli.report.wording import round_robin
 from sbccli.values import Array
 
 MAX_PANELS, MAX_COLUMNS, MAX_SCENARIOS, MAX_POINTS = 20, 5, 12, 500
-LONGEST_LINE = 28
+LARGEST_Z = 8
 BINS = 40
 # A few extreme values would squeeze the rest into one bar.
 SHOWN_QUANTILES = (0.005, 0.995)
@@ -28,9 +27,12 @@ class Panels:
     titles: list[str]
     blocks: Sequence[Columns | None]
     """None leaves a place empty."""
-    columns: int
+    columns: int | None = None
+    """None if they may flow, as many in a row as there is room for."""
     left_out: str = ""
     """For the caption."""
+    bands: Sequence[Columns | None] = ()
+    """For each panel, what lies behind its data."""
 
 
 @dataclass(frozen=True)
@@ -43,13 +45,9 @@ class Figure:
     panels: Panels
 
 
-def columns_for(count: int) -> int:
-    return math.ceil(count / math.ceil(count / MAX_COLUMNS))
-
-
-def wrapped(lines: Sequence[str], columns: int) -> str:
-    width = max(LONGEST_LINE, 3 * (LONGEST_LINE + 4) // columns)
-    return "\n".join(textwrap.fill(re.sub(r"/(?=[^/=]+=)", ", ", line), width) for line in lines)
+def panel_title(lines: Sequence[str]) -> str:
+    """The axes of a scenario's name are set apart, so that it can be wrapped."""
+    return "\n".join(re.sub(r"/(?=[^/=]+=)", ", ", line) for line in lines)
 
 
 def facets[Item](
@@ -57,9 +55,25 @@ def facets[Item](
 ) -> Panels:
     """A panel for each of the first items."""
     shown = items[:MAX_PANELS]
-    columns = columns_for(len(shown))
     left_out = f"The first {len(shown)} of {len(items):,} panels are shown." if len(items) > len(shown) else ""
-    return Panels(kind, [wrapped(title(item), columns) for item in shown], list(map(block, shown)), columns, left_out)
+    return Panels(kind, [panel_title(title(item)) for item in shown], list(map(block, shown)), left_out=left_out)
+
+
+def contraction_points(contraction: Array, z: Array) -> Columns:
+    """The panels share their axes, which one wild fit must not stretch."""
+    return {"x": np.maximum(contraction, -1), "y": np.clip(z, -LARGEST_Z, LARGEST_Z)}
+
+
+def contraction_figure(name: str, caption: str, panels: Panels) -> Figure:
+    return Figure(
+        name,
+        "Contraction against z-score",
+        ("Contraction (1 - posterior variance / prior variance)", "z"),
+        "Points belong on the right, between the lines. Near a contraction of 0 the posterior restates the prior: it "
+        "may be calibrated, but has learnt nothing. Far above or below, it is confident but wrong.",
+        f"{caption} A contraction below -1, or a z beyond {LARGEST_Z}, is drawn there.",
+        panels,
+    )
 
 
 def bars(values: Array, mark: float) -> Columns | None:
@@ -91,4 +105,4 @@ def intervals[NamedRow: Named](
         blocks.append({name: [one[name] for one in points] for name in points[0]})
     columns = math.ceil(len(keys) / math.ceil(len(keys) / 4))
     left_out = f"{len(shown)} of {len(rows):,} rows are shown; the table has all." if len(shown) < len(rows) else ""
-    return Panels("intervals", [wrapped(labels.parts(*key), columns) for key in keys], blocks, columns, left_out)
+    return Panels("intervals", [panel_title(labels.parts(*key)) for key in keys], blocks, columns, left_out)

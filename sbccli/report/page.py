@@ -14,6 +14,8 @@ from sbccli.report.labels import View
 from sbccli.report.summary import Output, Summary, TextTable
 
 JSON_FORMAT = 1
+# Beside another backtick, Markdown would end the span elsewhere and take some of its text for markup.
+_CODE_SPAN = re.compile(r"(?<!`)`([^`]+)`(?!`)")
 
 Images = Sequence[tuple[Figure, bytes]]
 
@@ -47,7 +49,7 @@ def _template() -> Any:
     from markupsafe import Markup, escape
 
     def with_code(text: str) -> Markup:
-        return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+        return Markup(_CODE_SPAN.sub(r"<code>\1</code>", str(escape(text))))
 
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
@@ -56,16 +58,19 @@ def _template() -> Any:
     return environment.from_string((files("sbccli.report") / "page.html").read_text(encoding="utf-8")).module
 
 
-def _plain(text: str) -> str:
-    """Markdown that shows just this text."""
-    return re.sub(r"([\\`*_\[\]<>|&~#@$!])", r"\\\1", " ".join(printable(text).split()))
+def _plain(text: str, *, is_in_table: bool = False) -> str:
+    """Markdown that shows just this text, with its code spans as code."""
+    parts = _CODE_SPAN.split(" ".join(printable(text).split()))
+    parts[::2] = [re.sub(r"([\\`*_\[\]<>|&~#@$!])", r"\\\1", part) for part in parts[::2]]
+    parts[1::2] = ["`" + (code.replace("|", "\\|") if is_in_table else code) + "`" for code in parts[1::2]]
+    return "".join(parts)
 
 
 def _markdown_table(table: TextTable) -> list[str]:
     rows = [table.header, *table.rows[: table.max_rows]]
     if len(table.rows) > table.max_rows:
         rows.append([f"and {len(table.rows) - table.max_rows:,} more", *[""] * (len(table.header) - 1)])
-    first, *rest = (f"| {' | '.join(map(_plain, row))} |" for row in rows)
+    first, *rest = (f"| {' | '.join(_plain(cell, is_in_table=True) for cell in row)} |" for row in rows)
     return [
         f"### {_plain(table.title)}",
         "\n".join([first, "|---" * len(table.header) + "|", *rest]),

@@ -55,12 +55,11 @@ def by_variable(cells: Sequence[str]) -> str:
     )
 
 
-def round_robin[Item](items: Sequence[Item], group: Callable[[Item], Hashable]) -> list[Item]:
-    """The first of each group, then the second of each: a long vector must not crowd out the rest."""
+def round_robin[Item](items: Sequence[Item], group: Callable[[Item], Hashable], most: float = math.inf) -> list[Item]:
+    """The first of each group, then the second of each, up to `most`: a long vector must not crowd out the rest."""
     seen: Counter[Hashable] = Counter()
-
-    def turn(item: Item) -> int:
+    turns = []
+    for item in items:
         seen[group(item)] += 1
-        return seen[group(item)]
-
-    return sorted(items, key=turn)
+        turns.append((seen[group(item)], item))
+    return [item for turn, item in sorted(turns, key=lambda pair: pair[0]) if turn <= most]

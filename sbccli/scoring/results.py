@@ -9,6 +9,7 @@ import numpy as np
 from sbccli.fitters.base import Diagnostics
 from sbccli.posterior.base_fits import base_key, block_of
 from sbccli.scoring.batches import Batch, FitRow
+from sbccli.scoring.intervals import IntervalCollector
 from sbccli.scoring.scorer import Scorer
 from sbccli.scoring.splits import split_values
 from sbccli.stats.uniformity import normal_scores
@@ -57,6 +58,7 @@ class Series(NamedTuple):
         return np.where(self.misses_without_spread, np.inf, distance)
 
 
+PLOTTED_LEVEL, PLOTTED_SIMULATIONS = 0.9, 200
 FIELDS = Series._fields[1:]
 Reader = Callable[[Batch], None]
 """Another use of the same simulations, so that the store is gone through once."""
@@ -84,6 +86,8 @@ class ArmResults:
     """Of a code test: the quantities in which its chains are slow, each with their mean sd."""
     left_out: int
     """Fits that diverged, in a report without them. All else here is of the other fits."""
+    first_intervals: IntervalCollector
+    """Of the first simulations, for a plot."""
 
     @property
     def key(self) -> tuple[str, str]:
@@ -115,6 +119,7 @@ def collect(
     unranked: dict[str, list[str]] = {}
     count = store.count(arm.fingerprint, record.last_sim)
     numbers = np.full((len(FIELDS), count, len(arm.quantities)), np.nan)
+    first_intervals, plotted = IntervalCollector(np.array([PLOTTED_LEVEL])), 0
     last_cells: tuple[str, ...] = ()
     columns = np.zeros(0, dtype=int)
     stored = store.fits(scenario.datasets_of(arm), arm.fingerprint, 1, record.last_sim)
@@ -132,6 +137,9 @@ def collect(
             if (lacking := len(cells) - numbers.shape[2]) > 0:
                 numbers = np.pad(numbers, ((0, 0), (0, 0), (0, lacking)), constant_values=np.nan)
         numbers[:, rows[:, None], columns] = scores
+        if plotted < PLOTTED_SIMULATIONS and not arm.is_code_test:
+            first_intervals(batch)
+            plotted += len(batch.fits)
         if also:
             also(batch)
     blocks = block_of(record.last_sim, arm.block_size) if arm.block_size else 0
@@ -149,4 +157,5 @@ def collect(
         unranked,
         scorer.slow_cells,
         count - len(fits),
+        first_intervals,
     )

@@ -113,6 +113,12 @@ def ecdf_limits(n: int, level: float, points: Array) -> tuple[Array, Array]:
     return np.searchsorted(upper, points, side="right") / n, np.searchsorted(lower, points, side="right") / n
 
 
+def smooth_ecdf_limits(n: int, level: float, points: Array) -> tuple[Array, Array]:
+    """Lines through the outer corners of those steps. An ECDF crosses them exactly when it crosses the steps."""
+    (lower, upper), heights = _bounds_at_level(n, level), np.arange(n + 1) / n
+    return np.interp(points, np.append(upper, 1), heights), np.interp(points, np.append(0, lower), heights)
+
+
 def local_p_values(sorted_u: Array) -> Array:
     """The two-sided p-value of each order statistic. The smallest is the observed gamma."""
     n = len(sorted_u)

@@ -37,7 +37,7 @@ class Calibration(Reading):
     tables = ("summary", "arms", "compare", "splits", "pit", "fits", "histogram", "ecdf", "coverage")
     plots = (
         *("ecdf_difference", "ecdf_difference_folded", "rank_histogram", "coverage", "estimate_vs_truth", "ecdf"),
-        *("compare", "split_by", "split_by_fits"),
+        *("contraction", "compare", "split_by", "split_by_fits"),
     )
     needs = FOR_CALIBRATION
 

@@ -6,31 +6,43 @@ import numpy as np
 
 from sbccli.readings.calibration.assessment import Assessment
 from sbccli.readings.calibration.rank_tests import Row
-from sbccli.report.figures import Figure, facets
+from sbccli.report.figures import MAX_PANELS, Figure, facets
 from sbccli.report.tables import Columns
+from sbccli.report.wording import round_robin
 from sbccli.scoring.health import FitHealth
 from sbccli.scoring.results import ArmResults
 from sbccli.stats.coverage import jeffreys_interval
 from sbccli.stats.uniformity import normal_scores
+from sbccli.values import variable_of
 
 MAX_POINTS, MAX_BINS, MIN_IN_A_BIN = 1000, 10, 10
+MAX_ELEMENTS = 3
 
 
 def split_figures(assessment: Assessment, rows: Sequence[Row]) -> list[Figure]:
     """`rows` are those to show, worst first."""
     record, labels = assessment.record, assessment.labels
-    worst = dict.fromkeys((row.results, row.quantity) for row in rows if row.is_tested)
-    pairs = [(results, cell, name) for results, cell in worst for name in record.split_by]
+    tested = [row for row in rows if row.is_tested]
+    # The strongest trends of many would look like a fault, even in a pass.
+    passed = sorted((row for row in tested if row.status == "pass"), key=lambda row: row.results.cells[row.quantity])
+    cells = dict.fromkeys(
+        (row.results, row.quantity) for row in [*(row for row in tested if row.status != "pass"), *passed]
+    )
+    chosen = round_robin(
+        list(cells),
+        lambda pair: (pair[0], variable_of(pair[1])),
+        MAX_ELEMENTS if len(cells) > MAX_PANELS else len(cells),
+    )
+    pairs = [(results, cell, name) for results, cell in chosen for name in record.split_by]
     if not pairs:
         return []
-    pairs.sort(key=lambda pair: -_trend(*pair))
     ranks = Figure(
         "split_by",
         "Ranks against the data",
         ("The summary of the data", "Normal score of the rank"),
         "A calibrated fit is an even cloud about 0, mostly between the lines, whatever the data. Above 0 the "
         "posterior sits too low.",
-        f"Strongest trend first. Up to {MAX_POINTS:,} simulations. Orange: the fit diverged.",
+        f"Failures come first. Up to {MAX_POINTS:,} simulations. Orange: the fit diverged.",
         facets("scores", pairs, lambda pair: labels.parts(*pair[0].key, f"{pair[1]} by {pair[2]}"), _scores),
     )
     in_view = {row.results for row in rows}
@@ -55,14 +67,6 @@ def _scores(panel: tuple[ArmResults, str, str]) -> Columns:
     sims = series.sim[:MAX_POINTS]
     status = np.where(np.isin(sims, divergent), "fail", "pass")
     return {"x": results.splits[name][sims], "y": normal_scores(series.pit[:MAX_POINTS]), "status": status}
-
-
-def _trend(results: ArmResults, cell: str, name: str) -> float:
-    series = results.series(cell)
-    values = results.splits[name][series.sim]
-    with np.errstate(all="ignore"):
-        order = np.searchsorted(np.sort(values), values)
-        return float(np.nan_to_num(abs(np.corrcoef(order, series.pit)[0, 1]))) if len(values) > 2 else 0.0
 
 
 def _failed_shares(panel: tuple[FitHealth, str]) -> Columns | None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from sbccli.readings.design.rows import Resolution
-from sbccli.report.figures import MAX_POINTS, Figure, bars, facets, intervals
+from sbccli.report.figures import MAX_POINTS, Figure, bars, contraction_figure, contraction_points, facets, intervals
 from sbccli.report.labels import Labels
 from sbccli.report.tables import Columns
 
@@ -35,12 +35,8 @@ def design_figures(asked: Sequence[Resolution], labels: Labels, levels: str) -> 
         "The line is the gap." if has_gap else "",
         facets("distribution", asked, labels.parts_of_row, lambda found: bars(found.by_simulation["width"], found.gap)),
     )
-    contraction = Figure(
+    contraction = contraction_figure(
         "design_contraction",
-        "Contraction against z-score",
-        ("Contraction (1 - posterior variance / prior variance)", "z"),
-        "Points belong on the right, between the lines. On the left the posterior restates the prior; far above or "
-        "below, it is confident but wrong.",
         f"One point for each simulation, up to {MAX_POINTS}.",
         facets("contraction", asked, labels.parts_of_row, _contractions),
     )
@@ -55,4 +51,4 @@ def _point(found: Resolution) -> Columns:
 
 def _contractions(found: Resolution) -> Columns:
     numbers = found.by_simulation
-    return {"x": numbers["contraction"][:MAX_POINTS], "y": numbers["z"][:MAX_POINTS], "status": "pass"}
+    return contraction_points(numbers["contraction"][:MAX_POINTS], numbers["z"][:MAX_POINTS]) | {"status": "pass"}

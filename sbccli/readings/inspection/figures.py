@@ -8,7 +8,7 @@ import numpy as np
 
 from sbccli.errors import Location
 from sbccli.experiment.selection import matches, require_matches
-from sbccli.report.figures import Figure, Panels, columns_for
+from sbccli.report.figures import Figure, Panels
 from sbccli.runner.replay import Replayed
 from sbccli.stats.predictives import Predictive
 from sbccli.values import Array, Values, cell_columns, cells_of, leaves, leaves_of_draws
@@ -72,6 +72,6 @@ def simulation_figures(replayed: Replayed, part: str, worst_first: Sequence[str]
             | {"true_x": truths.get(x, np.nan), "mark": truths.get(y, np.nan)}
             for x, y in pairs
         ]
-        panels = Panels("pairs", [f"{y} against {x}" for x, y in pairs], points, columns_for(len(pairs)))
+        panels = Panels("pairs", [f"{y} against {x}" for x, y in pairs], points)
         figures.append(Figure("pairs", "Pairs", ("", ""), "", caption, panels))
     return figures

@@ -19,7 +19,7 @@ from sbccli.plan.planner import Plan, prepare
 from sbccli.plan.reuse import in_store
 from sbccli.readings.registry import reading_named
 from sbccli.report.figures import Figure
-from sbccli.report.files import write_plots
+from sbccli.report.files import Plotter
 from sbccli.report.progress import Progress
 from sbccli.runner.replay import Replay, Replayed
 from sbccli.runner.simulation import Purpose
@@ -69,7 +69,7 @@ def replay(
         ((_, replayed),) = filter(None, executor.run(work, [task], lambda _: seconds_allowed(job.timeout)))
         if isinstance(replayed, Lost):
             return [("Fit", replayed.reason), ("Files", shown_path(target))], []
-        write_plots(target, figures(replayed), executor, progress.warn)
+        Plotter(executor).write(target, figures(replayed), progress.warn)
 
     is_same = (before.posterior, before.diagnostics.status) == (replayed.posterior, replayed.fit.diagnostics.status)
     names = sorted({re.sub("^step[0-9]+", "step*", path.name) for path in target.iterdir()})
