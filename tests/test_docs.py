@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import shutil
+import subprocess
 
 import jsonschema
 import pytest
@@ -78,6 +79,26 @@ def test_the_guide_from_its_bug_to_its_fix(project):
     project.write("counts.stan", re.sub(r" *log\(rate\).*\n", fix, model))
     mended = project.sbc("run", "counts.yaml", "--no-plots")
     assert mended.code == 0 and "Warning" not in mended.text
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="it needs R, with jsonlite and posterior")
+def test_the_guide_for_r(project):
+    text, said = (ROOT / "docs" / "r.md").read_text(), ""
+    for content, name in re.findall(r"```\w+\n((?:#|//) (\S+)\n.*?)```", text, re.DOTALL):
+        project.write(name, content)
+    commands = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines()
+    if subprocess.run(["Rscript", "-e", "cmdstanr::cmdstan_path()"], capture_output=True, check=False).returncode:
+        commands = commands[: commands.index("Rscript sample.R")]
+    for program, *arguments in map(str.split, commands):
+        if program == "sbc":
+            run = project.sbc(*arguments)
+            assert run.code == 0 and "Warning" not in run.text, run.text
+            said += run.text
+        else:
+            said += subprocess.check_output([program, *arguments], cwd=project.folder, text=True)
+    for quoted in re.findall(r"```text\n(.*?)\n```", text, re.DOTALL):
+        assert quoted in said
 
 
 @pytest.mark.parametrize(

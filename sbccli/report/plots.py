@@ -73,8 +73,11 @@ def as_ggplot(figure: Figure, style: PlotStyle | None = None) -> p9.ggplot:
     height = min(2.8 if rows < 5 else 1.6, 0.75 * width / columns)
     if panels.kind == "intervals":
         height = 0.5 + 0.2 * data["quantity"].nunique()
-    height += 0.015 * points * max(title.count("\n") for title in titles)
-    labeller: Any = dict(zip(data["panel"].cat.categories, (title or " " for title in titles), strict=True)).get
+    more_lines = max(title.count("\n") for title in titles)
+    height += 0.015 * points * more_lines
+    # Strips of one height keep the panels of a row level.
+    strips = [(title or " ") + "\n " * (more_lines - title.count("\n")) for title in titles]
+    labeller: Any = dict(zip(data["panel"].cat.categories, strips, strict=True)).get
     layers = LAYERS[panels.kind](data, *bands)
     if panels.kind not in WITH_OWN_COLOURS:
         layers.append(p9.scale_color_manual(COLOURS, guide=None))

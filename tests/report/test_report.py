@@ -34,7 +34,7 @@ def test_files_and_columns(failing):
     _, run = failing
     for name, columns in HEADERS.items():
         assert list(run.table(name)) == ["scenario", *columns.split()]
-    assert len(list((run.folder / "plots").glob("*.png"))) == 6
+    assert len(list((run.folder / "plots").glob("*.png"))) == 7
     assert (run.folder / "summary.md").read_text().startswith("## FAIL")
     assert run.json.keys() >= {"format", "verdict", "n_sims", "fits", "premises", "crps_role", "detectable", "versions"}
     assert run.json["input_hashes"].keys() == {path.name for path in (run.folder / "inputs").iterdir()}
@@ -57,7 +57,7 @@ def test_tables_agree_with_scipy_on_pit_csv(failing):
 
 def test_the_page_is_self_contained_and_keeps_names_as_text(failing):
     page = (failing[1].folder / "report.html").read_text()
-    assert page.count('src="data:image/png;base64,') == page.count("src=") == 6
+    assert page.count('src="data:image/png;base64,') == page.count("src=") == 7
     assert not re.search(r"https?://|<script|<link", page)
     assert "&lt;b&gt;x&amp;y.yaml" in page and "<b>" not in page
 

@@ -76,7 +76,7 @@ def _of_ranks(assessment: Assessment, arrangement: Arrangement, *, folded: bool)
             "ecdf_difference",
             "ECDF difference",
             (PIT, "ECDF minus uniform"),
-            "A calibrated line stays in the bands. A valley: the posterior sits too low. A hill: too high. "
+            "A calibrated line stays in the light band. A valley: the posterior sits too low. A hill: too high. "
             "Up, then down: too narrow. Down, then up: too wide.",
             caption(decides=True),
             ecdfs("difference", folded=False),
