@@ -38,19 +38,26 @@ def as_ranks(values: Array) -> Array:
     return centred / np.maximum(centred.std(axis=0), 1e-12)
 
 
-def claimed_correlations(mean: Array, sd: Array) -> Array:
-    """How a calibrated posterior's mean would correlate with the truth. It uses quartiles, for heavy tails."""
-    spread = np.subtract(*np.quantile(mean, [0.75, 0.25], axis=0)) / 1.349
-    return np.where(spread > 0, spread / np.maximum(np.hypot(spread, np.median(sd, axis=0)), 1e-300), 0)
+def claimed_correlations(truth: Array, mean: Array, sd: Array) -> Array:
+    """How a calibrated posterior's mean would correlate with the truth.
+
+    The means' spread gives that against the whole posterior's spread and against the truths'. Misnumbering changes
+    neither, while a posterior that is too narrow inflates the first, so it is the smaller one.
+    """
+    # Quartiles, for heavy tails.
+    of_means, of_truths = (np.subtract(*np.quantile(values, [0.75, 0.25], axis=0)) / 1.349 for values in (mean, truth))
+    whole = np.maximum(np.hypot(of_means, np.median(sd, axis=0)), of_truths)
+    return of_means / np.maximum(whole, 1e-300)
 
 
 def are_unrelated(truth: Array, mean: Array, claimed: Array) -> bool:
-    """Whether the means, as ranks, follow the truths far less than their spread claims. A flipped sign follows them."""
+    """Whether the means, as ranks, do not follow the truths as their spread claims. A flipped sign follows them."""
     if len(truth) < MIN_SIMULATIONS or not claimed.any():
         return False
     weights = claimed**2 / (claimed**2).sum()
     found, expected = weights @ np.abs((truth * mean).mean(axis=0)), weights @ claimed
-    return bool(found < LARGEST_SHARE * expected and expected - found > STANDARD_ERRORS / math.sqrt(len(truth)))
+    noise = STANDARD_ERRORS / math.sqrt(len(truth))
+    return bool(found < min(noise, LARGEST_SHARE * expected, expected - noise))
 
 
 def matching_stretch(truth: Array, mean: Array, claimed: Array, partner: Array, rng: Generator) -> Stretch | None:

@@ -10,6 +10,7 @@ import pytest
 import sbccli
 from sbccli.values import cell_columns, cells_of
 from tests.elsewhere.support import FITS, FROM_FILES, MODEL, dataset, draws_for, write_datasets, write_fit, write_fits
+from tests.elsewhere.test_formats import FORMATS
 from tests.support import CASES, NORMAL
 
 BOTH = FROM_FILES + FITS
@@ -136,6 +137,7 @@ def test_a_changed_file_is_read_again_and_the_earlier_run_is_kept(files):
         ("mu,lp__\n1,2\n3,4\n5", "may be cut off"),
         ("mu\n1\n2\n", "it has 2 draws, and 100 are to be ranked"),
         ("mu.1,mu.2\n" + "1,2\n" * 100, "`mu` is shape [2] here, but its truth is a single number"),
+        ("mu\n" + "NA\n" * 100, "all its draws are missing values"),
         ("nu\n" + "1\n" * 100, "it lacks `mu`"),
         ("mu,.chain\n" + "1,1\n" * 100 + "1,2\n" * 50, "the chains have from 50 to 100 draws"),
     ],
@@ -264,3 +266,18 @@ def test_files_beside_other_arms(files):
     replay = files.sbc("inspect", "out", 3, "--arm", "r", "--no-plots")
     assert "identical to the stored fit" in replay.text and "fits/3/draws.csv" in replay.text
     assert files.sbc("bias", "out", "--no-plots").code == files.sbc("design", "out", "--no-plots").code == 0
+
+
+def test_a_table_of_arviz_is_widened_element_by_element(project):
+    project.write(
+        "fit.py",
+        """
+        def fit(rng, data):
+            return {"th": rng.normal(data["y"] / 2, [0.5**0.5, 0.5**1.5], (100, 2))}
+        """,
+    )
+    simulator = "simulator: {prior: {'th[2]': 'normal(0, 1)'}, likelihood: {y: 'normal(th, 1)'}}\n"
+    run, table = project.run(simulator + "fit: {python: 'fit.py:fit'}"), FORMATS / "arviz_posterior.csv"
+    widened = run.result.widen(apply=table, to=project.folder / "widened", plots=False)
+    ratios = pd.read_csv(widened.applied.paths[0]).std() / pd.read_csv(table).std()
+    assert ratios[["('th[0]', 'Zed x')", "('th[1]', 'Abe')"]].tolist() == pytest.approx([1, 2], rel=0.15)

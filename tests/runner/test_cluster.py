@@ -15,6 +15,7 @@ import yaml
 from distributed import Client
 
 from sbccli import Normal
+from tests.elsewhere.support import FITS, FROM_FILES, write_datasets, write_fits
 from tests.support import CASES, CONJUGATE, GALLERY, NORMAL, PYTHON_SIMULATOR, Project, wait_until
 
 DASK = [sys.executable, "-m", "dask"]
@@ -291,3 +292,12 @@ def test_without_the_extra_the_message_gives_the_command(project):
         cwd=project.folder,
     )
     assert done.returncode == 2 and "pip install 'sbccli[dask]'" in done.stderr
+
+
+@pytest.mark.slow
+def test_workers_read_datasets_and_fits_from_a_shared_disk(project, cluster):
+    write_datasets(project, 30)
+    write_fits(project, range(1, 31))
+    cluster.add_worker("first")
+    run = project.finish(start(project, cluster, FROM_FILES + FITS))
+    assert run.code == 0 and run.pit_bytes == project.run(FROM_FILES + FITS, out="local").pit_bytes

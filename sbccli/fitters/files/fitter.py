@@ -76,6 +76,13 @@ class FileFitter(Fitter):
                 f"it has {len(table):,} draws, and {self.draws:,} are to be ranked",
                 "lower `fit.draws`, or sample longer",
             )
+        wanted = [
+            column
+            for name in chains.variables.keys() & request.wanted
+            for column in chains.variables[name].columns.flat
+        ]
+        if np.isnan(table[:, wanted]).all():
+            raise where.error("all its draws are missing values")
         if method == "pathfinder":
             kept = table[rows_at_random(len(table), self.draws, request.seed)]
             diagnostics = of_resampled(kept)

@@ -128,8 +128,11 @@ class Assessment:
 
     @cached_property
     def _misnumberings(self) -> dict[ArmResults, str]:
-        rejected = [health.results for health in self.health if health.results.arm.files and self.rejected_in(health)]
-        return {results: misnumbering(results, self.record.n_sims) for results in rejected}
+        return {
+            health.results: misnumbering(health.results, self.record.n_sims, has_poor_fits=health.has_poor_fits)
+            for health in self.health
+            if health.results.arm.files and self.rejected_in(health)
+        }
 
     def misnumbering_of(self, health: FitHealth) -> str:
         """The signs that a rejection comes from fits of the wrong datasets, in words; or nothing."""

@@ -14,7 +14,7 @@ MAX_QUANTITIES, LARGEST_OFFSET = 20, 3
 _CHECK = "Check that each fit has the number of its dataset"
 
 
-def misnumbering(results: ArmResults, n_sims: int) -> str:
+def misnumbering(results: ArmResults, n_sims: int, *, has_poor_fits: bool) -> str:
     """Empty unless there are signs of it."""
     columns = [column for cell, column in results.cells.items() if cell != JOINT_LOG_LIK]
     numbers = [results.numbers[FIELDS.index(field)][:, columns] for field in ("truth", "mean", "sd")]
@@ -25,7 +25,7 @@ def misnumbering(results: ArmResults, n_sims: int) -> str:
         return ""
     truth, mean, sd = (values[rows][:, usual] for values in numbers)
     # A truth that is held fixed cannot be followed.
-    claimed = claimed_correlations(mean, sd) * (np.ptp(truth, axis=0) > 0)
+    claimed = claimed_correlations(truth, mean, sd) * (np.ptp(truth, axis=0) > 0)
     best = np.argsort(-claimed)[:MAX_QUANTITIES]
     truth, mean, claimed, sims = as_ranks(truth[:, best]), as_ranks(mean[:, best]), claimed[best], results.sims[rows]
     row_of = np.full(n_sims + 1, -1)
@@ -37,7 +37,8 @@ def misnumbering(results: ArmResults, n_sims: int) -> str:
     if found:
         _, first, last, words = max(found)
         return f"The fits seem misnumbered: from about simulation {first:,} to {last:,}, {words}. {_CHECK}."
-    if are_unrelated(truth, mean, claimed):
+    # Chains that stay near their random starts do not follow the truths either.
+    if not has_poor_fits and are_unrelated(truth, mean, claimed):
         return (
             "The fits seem misnumbered: their estimates vary, but do not follow the truths. "
             f"{_CHECK}, and that the seed and the simulator are those that the datasets were written with."
