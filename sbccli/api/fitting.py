@@ -23,6 +23,7 @@ from sbccli.experiment.files import shown_path
 from sbccli.experiment.import_isolation import as_in_a_new_process
 from sbccli.experiment.imports import imported_files
 from sbccli.experiment.spec import Experiment
+from sbccli.plan.outdated_fits import check_fits_are_current
 from sbccli.plan.planner import Plan, prepare
 from sbccli.plan.reuse import changed_during_run, in_store, with_files_read
 from sbccli.readings.base import Reading
@@ -125,6 +126,7 @@ class Steps:
         (plan, edited), earlier = in_store(plan, store), store.runs()
         source, is_copy = os.path.relpath(experiment.file.path, folder), is_run_from_copy(experiment, folder)
         record = replace(plan.record, command=self.reading.name, source=source, basis=basis_of(experiment, folder))
+        record = replace(record, warnings=[*record.warnings, *check_fits_are_current(plan, store)])
         if is_copy and (shown := report.shown_runs().get(MAIN)):
             record = replace(record, experiment=shown.record.experiment)
         run = store.start_run(record, plan.inputs)

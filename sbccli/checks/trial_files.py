@@ -1,9 +1,10 @@
-"""Reading the first fits from files before the run: nothing else tells which quantities they have."""
+"""Looking at fits from files before the run: nothing else tells which quantities they have."""
 
 import itertools
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -13,59 +14,123 @@ from sbccli.errors import InputError, SimulationError, listing
 from sbccli.experiment.spec import FILES
 from sbccli.fitters.base import WHOLE, Diagnostics, Fit, Request, Status
 from sbccli.fitters.files.columns import model_variables
+from sbccli.fitters.files.draws_file import top_of
 from sbccli.fitters.files.fitter import FileFitter
+from sbccli.fitters.files.own_data import require_own_name
 from sbccli.runner.datasets import Dataset, Source
-from sbccli.stats.rounding import rounding_of
-from sbccli.values import shapes_of
+from sbccli.stats.pairing import share_random_numbers
+from sbccli.stats.rounding import Rounding, rounding_of
+from sbccli.values import Array, Values, cell_columns, shapes_of
 
-FITS_COMPARED, MAX_TRIES = 3, 50
+FITS_COMPARED, MAX_TRIES, MIN_NUMBERS = 3, 50, 3
+# In units of the last digit that is written.
+SMALLEST_SD = 2
 NO_FILES_YET = TrialFit(Fit(Diagnostics(Status.OK), {WHOLE: {}}), frozenset(), (), {}, [], 0.0, FILES)
 
 
 def try_files(
     fitter: FileFitter, source: Source, must_agree: Callable[[str], bool], also: Collection[str] = ()
 ) -> tuple[Dataset, TrialFit]:
-    """The variables with a truth, and `also` those. It gives a fit that has the same ones as most.
+    """One fit with the variables that most have: those with a truth, and `also` these.
 
     `must_agree` tells whether a variable has to have the shape of its truth.
     """
     problems: list[str] = []
+    usual, sims, anywhere = _usual_variables(fitter, source)
 
-    def attempt(sim: int) -> tuple[Dataset, TrialFit] | None:
+    def attempt(sim: int) -> tuple[int, Dataset, Values, float] | None:
         try:
             dataset, start = source.draw(sim), time.perf_counter()
         except SimulationError as error:
             problems.append(str(error))
             return None
         shapes = {name: shape for name, shape in shapes_of(dataset.values).items() if must_agree(name)}
-        fit = fitter.fit(Request({}, 0, {*dataset.values, *also}, sim=sim, shapes=shapes))
+        data = dataset.values if source.draws_alone(sim) else {}
+        fit = fitter.fit(Request(data, 0, {*dataset.values, *also}, sim=sim, shapes=shapes))
         if not fit.posteriors:
             problems.append(fit.diagnostics.message)
             return None
-        return dataset, _described(replace(NO_FILES_YET, fit=fit, seconds=time.perf_counter() - start), fitter, sim)
+        return sim, dataset, fit.posteriors[WHOLE], time.perf_counter() - start
 
-    found = list(itertools.islice(filter(None, map(attempt, sorted(fitter.paths)[:MAX_TRIES])), FITS_COMPARED))
+    found = list(itertools.islice(filter(None, map(attempt, sims[:MAX_TRIES])), FITS_COMPARED))
     if not found:
         raise InputError(f"{fitter.origin.where}: none of the first {len(problems)} fits can be used: {problems[0]}")
-    names = [frozenset(trial.fit.posteriors[WHOLE]) for _, trial in found]
-    counts = Counter(names)
-    dataset, trial = found[names.index(max(counts, key=lambda own: (counts[own], len(own))))]
-    # The first has paid for imports.
-    return dataset, replace(trial, seconds=min(other.seconds for _, other in found))
-
-
-def _described(trial: TrialFit, fitter: FileFitter, sim: int) -> TrialFit:
-    draws, posterior = fitter.files_of(sim)[0], trial.fit.posteriors[WHOLE]
-    # These are as the file has them, before a simplex is made to sum to one.
-    numbers = draws.numbers([at for at, cell in enumerate(draws.cells) if cell.partition("[")[0] in posterior])
-    return replace(
-        trial,
-        method=draws.method or FILES,
-        rounding=rounding_of(np.ravel(numbers)),
-        without_truth=[name for name in model_variables(draws.columns) if name not in posterior],
+    sim, dataset, posterior, _ = found[0]
+    written = np.concatenate([_as_written(fitter, one[0], posterior) for one in found])
+    rounding = rounding_of(written, MIN_NUMBERS)
+    # Large numbers may have been rounded to whole ones.
+    if coarsest := Rounding(0, is_decimal=True) if (written == np.round(written)).all() else rounding:
+        scored = {name: draws for name, draws in posterior.items() if must_agree(name)}
+        _require_fine_enough(fitter, coarsest, dataset, scored)
+    empty = {name: np.zeros((fitter.draws, *dataset.values[name].shape)) for name in usual & _empty(dataset)}
+    return dataset, replace(
+        NO_FILES_YET,
+        fit=Fit(Diagnostics(Status.OK), {WHOLE: posterior | empty}),
+        seconds=min(one[3] for one in found),
+        method=fitter.files_of(sim)[0].method or FILES,
+        rounding=rounding,
+        without_truth=sorted(anywhere - dataset.values.keys() - posterior.keys()),
+        shares_seed=share_random_numbers([_first_cells(one[2]) for one in found]),
     )
+
+
+def _usual_variables(fitter: FileFitter, source: Source) -> tuple[frozenset[str], list[int], set[str]]:
+    """The variables with a truth that most fits have, those fits, and the variables of any fit.
+
+    It reads the top of every file, and so also refuses one that names another simulation's data.
+    """
+    by_header = defaultdict(list)
+    for sim, paths in fitter.paths.items():
+        with suppress(OSError):
+            settings, header = top_of(paths[0])
+            require_own_name(paths[0], settings.get("file", ""), sim, fitter.sims_by_data_file)
+            by_header[hash(header)].append(sim)
+    kinds = []
+    for sims in by_header.values():
+        for sim in sims[:MAX_TRIES]:
+            with suppress(InputError):
+                kinds.append((sims, set(model_variables(fitter.files_of(sim)[0].columns)), source.draw(sim)))
+                break
+    anywhere = {name for _, names, _ in kinds for name in names}
+    by_variables: dict[frozenset[str], list[int]] = defaultdict(list)
+    for sims, names, dataset in kinds:
+        # A variable without cells has no columns.
+        by_variables[frozenset((names | (_empty(dataset) & anywhere)) & dataset.values.keys())] += sims
+    usual = max(by_variables, key=lambda names: (len(by_variables[names]), len(names)), default=frozenset())
+    return usual, sorted(by_variables[usual] or fitter.paths), anywhere
+
+
+def _empty(dataset: Dataset) -> set[str]:
+    return {name for name, shape in shapes_of(dataset.values).items() if 0 in shape}
+
+
+def _as_written(fitter: FileFitter, sim: int, names: Collection[str]) -> Array:
+    """Before a simplex is made to sum to one."""
+    draws = fitter.files_of(sim)[0]
+    return draws.numbers([at for at, cell in enumerate(draws.cells) if cell.partition("[")[0] in names]).ravel()
+
+
+def _first_cells(posterior: Values) -> dict[str, Array]:
+    return {
+        name: cell_columns(draws)[:, 0] for name, draws in posterior.items() if draws.dtype != object and draws.size
+    }
+
+
+def _require_fine_enough(fitter: FileFitter, rounding: Rounding, dataset: Dataset, posterior: Values) -> None:
+    for name in sorted(posterior.keys() & shapes_of(dataset.values).keys()):
+        truth, sd = dataset.values[name].real, posterior[name].real.std(axis=0)
+        with np.errstate(all="ignore"):
+            unit = 2 * rounding.largest_error(truth)
+            # A truth that needs no more digits than the draws have may be discrete.
+            is_finer = np.abs(truth / unit - np.round(truth / unit)) > 1e-3
+        if (is_finer & (np.ptp(posterior[name].real, axis=0) > 0) & (sd < SMALLEST_SD * unit)).any():
+            raise fitter.origin.where.error(
+                f"the draws have {rounding.places} {'decimals' if rounding.is_decimal else 'digits'}, which is too "
+                f"coarse for the posterior of `{name}`, so a correct fit could fail",
+                "write more digits, as with CmdStan's `sig_figs`, or list it under `exclude`",
+            )
 
 
 def not_in_files(fitter: FileFitter, names: Collection[str]) -> list[str]:
     """A warning, if there are such truths."""
-    return [f"`{fitter.origin}` has no draws of {listing(names)}, which is therefore not tested"] if names else []
+    return [f"all or most of `{fitter.origin}` lack {listing(names)}, which is therefore not tested"] if names else []

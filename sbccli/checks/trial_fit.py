@@ -33,6 +33,7 @@ class TrialFit:
     rounding: Rounding | None = None
     without_truth: Collection[str] = ()
     """Variables in files that were not read for that reason."""
+    shares_seed: bool = False
 
     def posteriors_without(self, inputs: Collection[str]) -> dict[str, Values]:
         parts = self.fit.posteriors.items()

@@ -96,6 +96,7 @@ def make_record(
         fingerprint=job.fingerprint,
         datasets=job.datasets_fingerprint,
         method=trial.method if trial else arm.fit.method,
+        shares_seed=bool(trial and trial.shares_seed),
         dataset_files=str(mode.scenario.simulator.files or ""),
         roundings=[(one.places, one.is_decimal) for one in roundings if one and is_drawn],
         effort=arm.fit.effort,

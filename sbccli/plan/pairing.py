@@ -16,11 +16,11 @@ from sbccli.experiment.dataset_files import DatasetFiles, data_file_name, number
 from sbccli.experiment.file_patterns import SCENARIO, SIM, FilePattern
 from sbccli.experiment.files import shown_path
 from sbccli.experiment.spec import Arm, Experiment
-from sbccli.fitters.base import Request
+from sbccli.fitters.base import WHOLE, Request
 from sbccli.fitters.files.fitter import FileFitter
 from sbccli.runner.simulation import Job
 from sbccli.simulators.file_simulator import FileSimulator
-from sbccli.values import leaves, same_value
+from sbccli.values import Values, leaves, same_value
 from sbccli.workers.local import usable_cores
 
 MAX_MISSING_NAMED = 20
@@ -138,11 +138,18 @@ def digests_of_fits(job: Job, fitter: FileFitter) -> dict[int, str]:
 
 
 def _cannot_share_a_fit(job: Job, fitter: FileFitter, *sims: int) -> bool:
-    """Counts can give the same posterior, and one seed then gives the same draws. Two empty files are alike, too."""
+    """Counts or a discrete parameter can give the same draws by right, and two empty files are alike too."""
     try:
         first, second = (job.request(job.source.draw(sim), sim).data for sim in sims)
     except SimulationError:
         return False
-    differing = [name for name in first.keys() & second.keys() if not same_value(first[name], second[name])]
-    is_continuous = any((leaf != np.round(leaf)).any() for name in differing for _, leaf in leaves(name, first[name]))
-    return is_continuous and bool(fitter.fit(Request({}, 0, job.wanted, sim=sims[0])).posteriors)
+    differing = {
+        name: first[name] for name in first.keys() & second.keys() if not same_value(first[name], second[name])
+    }
+    if not _has_fractions(differing):
+        return False
+    return _has_fractions(fitter.fit(Request({}, 0, job.wanted, sim=sims[0])).posteriors.get(WHOLE, {}))
+
+
+def _has_fractions(values: Values) -> bool:
+    return any((leaf != np.round(leaf)).any() for name, value in values.items() for _, leaf in leaves(name, value))

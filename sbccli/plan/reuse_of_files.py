@@ -5,6 +5,7 @@ stays whole, and the simulations of the other files are copied to it.
 """
 
 import hashlib
+import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -54,7 +55,8 @@ def version_of_datasets(store: Store, key: str, source: FileSource, edited: list
 
     version = _version(store, key, stored, present, may_move=True)
     store.copy("datasets", version.earlier, version.key, version.copied)
-    edited += [source.simulator.files[sim - 1].shown for sim in version.changed if sim not in version.copied]
+    for files in (source.simulator.files[sim - 1] for sim in version.changed if sim not in version.copied):
+        edited.append(f"{files.shown} or {os.path.basename(files.truth)}" if files.truth else files.shown)
     return version
 
 
@@ -66,23 +68,29 @@ def copy_fits(store: Store, earlier: str, key: str, sims: Mapping[int, int]) -> 
         store.set_note(tuning_key(key), store.note(tuning_key(earlier)), commit=False)
 
 
+def _digests_key(fits: str) -> str:
+    return f"digests of {fits}"
+
+
+def stored_digests(store: Store, fits: str) -> Digests:
+    """Of the files from which these fits were read."""
+    finished = store.finished(fits)
+    return {int(sim): digest for sim, digest in (store.note(_digests_key(fits)) or {}).items() if int(sim) in finished}
+
+
 def version_of_fits(
     store: Store, key: str, fitter: FileFitter, digests: Digests, n_sims: int, edited: list[str]
 ) -> str:
-    def noted(version: str) -> dict[str, str]:
-        return store.note(f"digests of {version}") or {}
-
     def stored(version: str) -> Digests:
-        finished = store.finished(version)
-        return {int(sim): digest for sim, digest in noted(version).items() if int(sim) in finished}
+        return stored_digests(store, version)
 
     present = dict.fromkeys(range(1, n_sims + 1), "") | dict(digests)
     version = _version(store, key, stored, lambda: present, may_move=False)
     # A file that could not be read may be gone by now.
     store.drop_unfinished(version.key)
     store.copy("fits", version.earlier, version.key, version.copied)
-    new = {str(sim): digest for sim, digest in digests.items()}
-    store.set_note(f"digests of {version.key}", noted(version.key) | new, commit=False)
+    noted = {**stored(version.key), **digests}
+    store.set_note(_digests_key(version.key), {str(sim): digest for sim, digest in noted.items()}, commit=False)
     edited += [shown_path(Path(fitter.paths[sim][0])) for sim in version.changed if sim in fitter.paths]
     return version.key
 

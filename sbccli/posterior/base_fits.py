@@ -93,6 +93,9 @@ class BaseFitSource(Source):
     times_the_data: float = 0
     """How much more data the fits have than that base fit; 0 if they are not alike."""
 
+    def draws_alone(self, sim: int) -> bool:
+        return self.base.block_of(sim) == 1
+
     def seconds_of_fit(self, arm: str) -> float | None:
         return self.times_the_data * self.first_fit.seconds if arm == self.base.arm and self.times_the_data else None
 

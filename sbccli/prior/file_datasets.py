@@ -1,7 +1,8 @@
 """`simulator.files`: each file is one simulation."""
 
-import itertools
+import math
 from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,15 +10,20 @@ import numpy as np
 from sbccli.checks.context import CheckContext
 from sbccli.errors import InputError, SimulationError
 from sbccli.experiment.dataset_files import dataset_files, require_distinct_numbers
+from sbccli.experiment.file_patterns import FilePattern
 from sbccli.experiment.spec import Scenario
 from sbccli.prior.datasets import PriorSource
 from sbccli.runner.datasets import Dataset
 from sbccli.simulators.file_simulator import FileSimulator
 from sbccli.stats.rounding import Rounding, rounding_of
-from sbccli.values import Values, is_plain
+from sbccli.values import Values, is_plain, shapes_of
 
-FILES_LOOKED_AT, NUMBERS_OF_EACH = 30, 2
-FEW_DECIMALS = 6
+MIN_FILES, MAX_FILES, MAX_NUMBERS = 5, 300, 300_000
+# Fewer numbers or places are more likely a grid of values than rounding.
+MIN_NUMBERS, FEWEST_PLACES, FEW_DECIMALS = 20, 3, 6
+# Of a variable's values. Ties make up for any rounding in ranks, but a density at a bound is far from that beside it.
+MAX_ROUNDED_AWAY = 0.003
+_ALL_DIGITS = "write all the digits; in R's jsonlite, with `digits = NA`"
 
 
 @dataclass(frozen=True)
@@ -56,10 +62,15 @@ def file_source(context: CheckContext, scenario: Scenario) -> FileSource:
     declared = {
         name: one for found in interfaces for name, one in (found.inputs | found.outputs).items() if one.is_plain
     }
-    simulator = _after_first_files(FileSimulator(tuple(files), pattern.where, declared))
+    dimensions = {name: one.dimensions for name, one in declared.items()}
+    simulator = FileSimulator(tuple(files), pattern.where, declared, dimensions)
+    first = _first_datasets(simulator)
+    simulator = _like_most(simulator, first)
     if overridden := sorted(simulator.names & scenario.data.overrides.keys()):
         raise scenario.data.overrides[overridden[0]].error("the files have their own, so this would change nothing")
     if (rounding := simulator.rounding) and rounding.is_decimal and rounding.places <= FEW_DECIMALS:
+        data = {name for found in interfaces for name in found.inputs}
+        _require_kept_off_bounds(pattern, rounding, list(first.values()), data)
         context.warnings.append(
             f"the numbers in `{pattern}` are rounded to {rounding.places} decimals, so a truth ties with any draw "
             "that rounds to it. In R's jsonlite, `digits = NA` keeps them whole"
@@ -67,29 +78,65 @@ def file_source(context: CheckContext, scenario: Scenario) -> FileSource:
     return FileSource(scenario.name, experiment.seed, scenario.data, simulator, None)
 
 
-def _after_first_files(simulator: FileSimulator) -> FileSimulator:
-    """With what most of those have in common, so that a faulty first file costs only its own simulation."""
-    problems: list[str] = []
-
-    def read(sim: int) -> tuple[int, Values]:
+def _first_datasets(simulator: FileSimulator) -> dict[int, Values]:
+    found: dict[int, Values] = {}
+    problems, numbers = [], 0
+    for sim in range(1, len(simulator.files) + 1):
         try:
             truths, rest = simulator.read(sim)
         except SimulationError as error:
             problems.append(str(error))
-            return sim, {}
-        return sim, rest | truths
-
-    every = map(read, range(1, len(simulator.files) + 1))
-    first = dict(itertools.islice(((sim, values) for sim, values in every if values), FILES_LOOKED_AT))
-    if not first:
+            continue
+        if truths or rest:
+            found[sim] = rest | truths
+            numbers += sum(map(math.prod, shapes_of(found[sim]).values()))
+        if len(found) >= (MIN_FILES if numbers > MAX_NUMBERS else MAX_FILES):
+            break
+    if not found:
         raise InputError(problems[0]) if problems else simulator.where.error("its files hold no numbers")
+    return found
+
+
+def _like_most(simulator: FileSimulator, first: Mapping[int, Values]) -> FileSimulator:
+    """With what most of the first files have in common, so that a faulty one costs only its own simulation."""
     ((names, _),) = Counter(frozenset(values) for values in first.values()).most_common(1)
     example = next(sim for sim, values in first.items() if values.keys() == names)
-    # Only a few of each variable, since long data may be rounded while the truths are not.
-    numbers = [
-        value.ravel()[:NUMBERS_OF_EACH]
+    # R writes a vector of length one as a number.
+    vectors = {
+        name: 1
         for values in first.values()
-        for value in values.values()
-        if is_plain(value) and value.dtype.kind == "f"
+        for name, shape in shapes_of(values).items()
+        if len(shape) == 1 and shape != (1,)
+    }
+    reals = [
+        value for values in first.values() for value in values.values() if is_plain(value) and value.dtype.kind == "f"
     ]
-    return replace(simulator, names=names, example=example, rounding=rounding_of(np.concatenate([[], *numbers])))
+    rounding = rounding_of(np.concatenate([[], *(value.ravel()[:2] for value in reals)]), MIN_NUMBERS)
+    return replace(
+        simulator,
+        dimensions=vectors | simulator.dimensions,
+        names=names,
+        example=example,
+        rounding=rounding if rounding and rounding.places >= FEWEST_PLACES else None,
+    )
+
+
+def _require_kept_off_bounds(
+    pattern: FilePattern, rounding: Rounding, datasets: Sequence[Values], data: Collection[str]
+) -> None:
+    unit = 10.0**-rounding.places
+    for name in sorted(shapes_of(datasets[0]).keys() - set(data)):
+        own = [values[name].real for values in datasets if name in values and is_plain(values[name])]
+        if len({value.shape for value in own}) == 1:
+            # A cell that never changes, as in a correlation matrix, was not rounded to its value.
+            own = [np.array(own)[:, np.ptp(own, axis=0) > 0]]
+        cells = np.concatenate([value.ravel() for value in own])
+        lost = np.abs(cells) < unit / 2
+        if len(cells) and 0 <= cells.min() <= cells.max() <= 1:
+            lost |= cells == 1
+        if (cells != np.round(cells)).any() and lost.sum() > max(1, MAX_ROUNDED_AWAY * len(cells)):
+            raise pattern.where.error(
+                f"the numbers in `{pattern}` are rounded to {rounding.places} decimals, which is too coarse for "
+                f"`{name}`: {lost.mean():.1%} of its values cannot be told from 0 or 1, and a correct fit could fail",
+                _ALL_DIGITS,
+            )

@@ -43,6 +43,10 @@ class Source(ABC):
         """Of its truths."""
         return None
 
+    def draws_alone(self, sim: int) -> bool:
+        """Whether `draw` gives the run's own dataset without being given its truth."""
+        return True
+
     def seconds_of_fit(self, arm: str) -> float | None:
         """About how long this arm takes for one dataset, if making the datasets has shown that."""
         return None

@@ -150,6 +150,8 @@ class FitHealth:
             )
         if self.is_autocorrelated:
             found.append("successive draws are correlated, and such poor mixing distorts the ranks (return more draws)")
+        if self.results.arm.shares_seed:
+            found.append("the fits seem to share one seed, so their errors do not average out (give each its own)")
         if self.poor_base_fits:
             found.append("the fits that supply the truths mixed poorly")
         if self.results.unranked:

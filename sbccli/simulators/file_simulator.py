@@ -26,6 +26,7 @@ class FileSimulator:
     where: Location
     declared: dict[str, Declared]
     """The plain variables of the models that are fitted."""
+    dimensions: dict[str, int]
     names: frozenset[str] = frozenset()
     """What every dataset must have."""
     example: int = 1
@@ -57,7 +58,7 @@ class FileSimulator:
         return Data(), Data.of_content(unboxed(content), file)
 
     def _as_declared(self, data: Data) -> Values:
-        data.read_as_declared({name: declared.dimensions for name, declared in self.declared.items()})
+        data.read_as_declared(self.dimensions)
         values = dict(sorted(data.values.items()))
         if self.rounding:
             for name in values.keys() & self.declared.keys():

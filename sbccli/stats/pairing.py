@@ -1,9 +1,11 @@
-"""Whether posteriors belong to other simulations than their truths.
+"""Whether posteriors belong to other simulations than their truths, or have their random numbers in common.
 
-The arrays have the axes simulation and quantity, and no NaN.
+Arrays have the axes simulation and quantity, and no NaN.
 """
 
+import itertools
 import math
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +19,7 @@ STANDARD_ERRORS, LARGEST_SHARE = 3, 0.4
 RIVALS = 19
 # Where the pairing is right, its distance is expected to lead the rivals' like a Beta(this, 1).
 LEAD = 0.2
+SHARED_CORRELATION = 0.5
 
 
 class Stretch(NamedTuple):
@@ -84,3 +87,12 @@ def matching_stretch(truth: Array, mean: Array, claimed: Array, partner: Array, 
     first = 0 if sums[first] > math.log(FALSE_ALARMS) else first
     last = len(rows) if sums[-1] - sums[last] > math.log(FALSE_ALARMS) else last
     return Stretch(int(rows[first]), int(rows[last - 1]), evidence)
+
+
+def share_random_numbers(fits: Sequence[Mapping[str, Array]]) -> bool:
+    """Whether the draws of each fit follow those of the next, as under one seed. Each has some quantities' draws."""
+    medians = []
+    for first, second in itertools.pairwise(fits):
+        ranks = [as_ranks(np.column_stack([first[name], second[name]])) for name in first.keys() & second.keys()]
+        medians.append(np.median([pair.prod(axis=1).mean() for pair in ranks]) if ranks else 0)
+    return len(medians) > 1 and bool(min(medians) > SHARED_CORRELATION)

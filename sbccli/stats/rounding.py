@@ -8,11 +8,11 @@ import numpy as np
 
 from sbccli.values import Array
 
-MIN_NUMBERS, MAX_NUMBERS = 20, 1000
-# A double needs 16 or 17 digits. Fewer than 3 are more likely a grid of values than rounding.
-FEWEST_DIGITS, MOST_DIGITS, DIGITS_OF_FLOAT32 = 3, 15, 7
-# Some writers give tiny numbers more decimals than the rest.
-SHARE_THAT_FITS = 0.95
+MAX_NUMBERS = 1000
+# A double needs 16 or 17 digits.
+MOST_DIGITS, DIGITS_OF_FLOAT32 = 15, 7
+# R's jsonlite rounds to four decimals, but gives smaller numbers an exponent.
+TINY = 1e-5
 
 
 class Rounding(NamedTuple):
@@ -28,19 +28,21 @@ class Rounding(NamedTuple):
 
 
 @np.errstate(over="ignore")
-def rounding_of(values: Array) -> Rounding | None:
-    """None if they have all their digits, or are too few to tell."""
+def rounding_of(values: Array, min_numbers: int) -> Rounding | None:
+    """None if they have all their digits, or if too few of them are distinct and not whole."""
     distinct = np.unique(values[np.isfinite(values) & (values != np.round(values))])
-    if len(distinct) < MIN_NUMBERS:
+    if (np.abs(distinct) > TINY).sum() >= min_numbers:
+        distinct = distinct[np.abs(distinct) > TINY]
+    if len(distinct) < min_numbers:
         return None
     numbers = distinct[:: len(distinct) // MAX_NUMBERS + 1].tolist()
     written = [Decimal(repr(number)).as_tuple() for number in numbers]
     digits = Counter(len(number.digits) for number in written)
     decimals = Counter(-int(number.exponent) for number in written)
-    is_decimal = max(decimals.values()) > max(digits.values())
-    ((places, _),) = (counts := decimals if is_decimal else digits).most_common(1)
+    if max(digits) > MOST_DIGITS:
+        return None
     if max(digits) > DIGITS_OF_FLOAT32 + 1 and all(float(str(np.float32(number))) == number for number in numbers):
         return Rounding(DIGITS_OF_FLOAT32, is_decimal=False)
-    fitting = sum(count for length, count in counts.items() if length <= places)
-    is_rounded = fitting >= SHARE_THAT_FITS * len(numbers) and digits.most_common(1)[0][0] <= MOST_DIGITS
-    return Rounding(places, is_decimal) if is_rounded and places >= FEWEST_DIGITS else None
+    # Whichever was rounded to, most numbers have just as many as the longest.
+    is_decimal = decimals[max(decimals)] > digits[max(digits)]
+    return Rounding(max(decimals if is_decimal else digits), is_decimal)

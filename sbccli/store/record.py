@@ -93,6 +93,8 @@ class ArmRecord:
     dataset_files: str = ""
     roundings: list[tuple[int, bool]] = field(default_factory=list)
     """Of the truths and draws that come from files."""
+    shares_seed: bool = False
+    """Its fits from files seem to have used the same random numbers."""
 
     @property
     def is_stan(self) -> bool:

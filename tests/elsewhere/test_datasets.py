@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from tests.elsewhere.support import FITS, FROM_FILES, MODEL, dataset, write_datasets, write_fits_of_simulated
@@ -160,7 +161,9 @@ def test_simulate_then_fit_elsewhere_then_run(project, more):
     write_fits_of_simulated(project)
     run = project.run(CONJUGATE + (more or FITS))
     assert run.summary.status.to_dict() == {"mu": "pass", "joint_log_lik": "pass"} and run.json["n_sims"] == 50
-    assert "the seed and the simulator" in project.run(CONJUGATE + (more or FITS), seed=1).text
+    assert "the seed and the simulator" in project.run(CONJUGATE + (more or FITS), seed=1, out="other").text
+    refused = project.run(CONJUGATE + (more or FITS), seed=1)
+    assert refused.code == 2 and "is as it was in run 1, but `y` in its dataset has changed" in refused.text
 
 
 def test_cmdstans_note_of_its_data_shows_a_changed_seed(project):
@@ -171,6 +174,7 @@ def test_cmdstans_note_of_its_data_shows_a_changed_seed(project):
     assert project.run(CONJUGATE + FITS).code == 0
     run = project.run(CONJUGATE + FITS, seed=1)
     assert run.code == 2 and "which has another `y` than simulation 1" in run.text
+    assert run.json["verdict"] == "pass"
 
 
 def test_simulate_never_replaces_a_dataset(project):
@@ -229,3 +233,12 @@ def test_posterior_mode_writes_pooled_data_and_their_program(project):
     write_fits_of_simulated(project)
     run = project.run(experiment + "simulator: from_model")
     assert run.summary.status.to_dict() == {"mu": "pass", "joint_log_lik": "pass"}, run.text
+
+
+def test_truths_that_rounding_has_put_on_their_bound_are_refused(project):
+    for sim in range(1, 101):
+        rate = np.random.default_rng(sim).gamma(0.2)
+        as_jsonlite = round(rate, 4) if rate > 1e-5 else float(f"{rate:.5g}")
+        project.write(f"sims/{sim}.json", json.dumps({"mu": as_jsonlite, "N": 1, "y": [1]}))
+    run = project.run(STAN)
+    assert run.code == 2 and "too coarse for `mu`" in run.text and "digits = NA" in run.text

@@ -213,7 +213,7 @@ def test_misnumbering_is_named(project, dataset_of, words):
         write_fit(project, fit, {"mu": draws_for(dataset(dataset_of(fit))["y"], fit)})
     run = project.run(BOTH)
     assert run.code == 1 and words in run.json["arms"][0]["misnumbering"]
-    assert run.text.index("The fits seem misnumbered") < run.text.index("FAIL")
+    assert run.text.index("misnumbered") < run.text.index("FAIL")
     assert project.sbc("widen", "out").code == 2
     assert project.run(BOTH, command="bias").code == 3
 
@@ -281,3 +281,52 @@ def test_a_table_of_arviz_is_widened_element_by_element(project):
     widened = run.result.widen(apply=table, to=project.folder / "widened", plots=False)
     ratios = pd.read_csv(widened.applied.paths[0]).std() / pd.read_csv(table).std()
     assert ratios[["('th[0]', 'Zed x')", "('th[1]', 'Abe')"]].tolist() == pytest.approx([1, 2], rel=0.15)
+
+
+def test_the_first_fits_do_not_decide_what_is_tested(project):
+    for sim in range(1, 41):
+        values, size = dataset(sim), 0 if sim < 30 else 1 + sim % 2
+        b = np.random.default_rng(sim).normal(size=size).tolist()
+        project.write(f"sims/{sim}.json", json.dumps(values | {"tau": values["mu"], "b": b[0] if size == 1 else b}))
+        far = {"tau": 9} if sim > 3 else {}
+        columns = {name: draws_for([], sim) + 9 for name in [*far, *(f"b[{at + 1}]" for at in range(size))]}
+        write_fit(project, sim, {"mu": draws_for(values["y"], sim)} | columns)
+    run = project.run(BOTH)
+    assert run.summary.status.to_dict() == {"mu": "pass", "tau": "fail", "b[1]": "fail", "b[2]": "fail"}
+    assert run.summary.n["b[1]"] == 11 and "fits/1/draws.csv: it lacks `tau`" in run.text
+
+
+def test_a_truth_without_draws_is_named(project):
+    for sim in range(1, 41):
+        project.write(f"sims/{sim}.json", json.dumps(dataset(sim) | {"tau": sim}))
+    write_fits(project, range(1, 41))
+    assert "`N`, `tau`, `y` taken as data" in project.run(BOTH).text
+
+
+@pytest.mark.parametrize(("digits", "offset", "code"), [("%.2f", 0, 0), ("%.6g", 50_000, 0), ("%.6g", 500_000, 2)])
+def test_coarse_draws_tie_or_are_refused(project, digits, offset, code):
+    for sim in range(1, 41):
+        project.write(f"sims/{sim}.json", json.dumps(dataset(sim) | {"mu": dataset(sim)["mu"] + offset}))
+        write_fit(project, sim, {"mu": draws_for(dataset(sim)["y"], sim) + offset}, float_format=digits)
+    run = project.run(BOTH)
+    assert run.code == code and ("too coarse for the posterior of `mu`" in run.text) == bool(code), run.text
+
+
+def test_fits_of_a_discrete_parameter_may_be_alike(project):
+    for sim in range(1, 41):
+        project.write(f"sims/{sim}.json", json.dumps({"z": sim % 2, "y": sim % 2 + sim / 1000}))
+        write_fit(project, sim, {"z": [sim % 2] * 400})
+    run = project.run(BOTH)
+    assert "Nothing was ranked" in run.text and run.json["fits"]["ok"] == 40
+
+
+@pytest.mark.parametrize(("shift", "verdict"), [(0, "inconclusive"), (0.5, "fail")])
+def test_a_shared_seed_explains_only_a_slight_rejection(project, shift, verdict):
+    write_datasets(project, 300)
+    noise = np.random.default_rng(0).normal(size=100)
+    # As one unlucky seed gives them.
+    noise += 0.3 - noise.mean()
+    for sim in range(1, 301):
+        write_fit(project, sim, {"mu": sum(dataset(sim)["y"]) / 11 + noise / 11**0.5 + shift})
+    run = project.run(BOTH)
+    assert run.json["verdict"] == verdict and ("share one seed" in run.text) == (not shift)

@@ -40,7 +40,7 @@ def test_tables_of_r_and_arviz(path, saved):
 
 def test_labels_that_arviz_has_sorted_are_refused():
     content = (FORMATS / "arviz_labels.csv").read_bytes()
-    np.testing.assert_array_equal(chains_in(content, ["B"])["B"], BASE[..., None, None] + [[11, 12], [21, 22]])
+    np.testing.assert_array_equal(chains_in(content, ["mu"])["mu"], BASE)
     with pytest.raises(InputError, match="leave `include_index` on"):
         chains_in(content)
 
@@ -125,7 +125,7 @@ def test_patterns(tmp_path, pattern, expected):
 def test_significant_digits_are_found_at_any_scale(seed, power, digits):
     values = np.random.default_rng(seed).normal(size=400) * 10.0**power
     rounded = np.array([float(f"{value:.{digits}g}") for value in values])
-    if found := rounding_of(rounded):
+    if found := rounding_of(rounded, 20):
         assert found == Rounding(digits, is_decimal=False)
         assert (np.abs(rounded - values) <= found.largest_error(values) + np.spacing(np.abs(values))).all()
     else:
@@ -134,7 +134,7 @@ def test_significant_digits_are_found_at_any_scale(seed, power, digits):
 
 def test_decimals_float32_and_whole_numbers():
     values = np.random.default_rng(1).normal(size=400)
-    assert rounding_of(values.round(4)) == Rounding(4, is_decimal=True)
-    assert rounding_of(np.array([float(str(value)) for value in values.astype(np.float32)])) == Rounding(7, False)
-    assert rounding_of(values) is None
-    assert rounding_of(np.arange(400) / 4) is None
+    assert rounding_of(np.append(values.round(4), [6.0792e-14] * 50), 20) == Rounding(4, is_decimal=True)
+    assert rounding_of(np.array([float(str(value)) for value in values.astype(np.float32)]), 20) == Rounding(7, False)
+    assert rounding_of(values, 20) is None
+    assert rounding_of(np.arange(400.0), 20) is None

@@ -116,7 +116,7 @@ def _arviz_cell(column: str) -> _Cell:
             return _ARVIZ_STATISTICS.get(rest[0], "") if first == "sample_stats" else "", ()
         first, *rest = rest
     name, index = _cell(first)
-    if not index and not all(map(str.isdecimal, rest)):
+    if rest and not index:
         # ArviZ sorts these columns by their labels, so their places are lost.
         return name, (UNKNOWN_PLACE,)
     return name, index or tuple(rest)

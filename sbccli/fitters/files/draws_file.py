@@ -4,7 +4,7 @@ import csv
 import itertools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -18,6 +18,7 @@ from sbccli.experiment.table_layout import NUMBER, Layout, has_decimal_commas, l
 from sbccli.fitters.files.columns import stan_names
 from sbccli.values import Array
 
+LONGEST_HEADER = 10**7
 _METHODS = {"sample": "nuts", "pathfinder": "pathfinder", "laplace": "laplace"}
 _SETTING = re.compile(r"^#\s*(\w+) ?= ?(.*?)(?: \(Default\))?[ \t]*\r?$", re.MULTILINE)
 _WORDS = {"": math.nan, "na": math.nan, "true": 1.0, "false": 0.0}
@@ -52,8 +53,7 @@ class DrawsFile:
     @cached_property
     def settings(self) -> dict[str, str]:
         """CmdStan's, from the comments at the top; the first of each name."""
-        comments = itertools.takewhile(lambda line: line.startswith("#"), self.lines)
-        return dict(reversed(_SETTING.findall("\n".join(comments))))
+        return _settings(itertools.takewhile(lambda line: line.startswith("#"), self.lines))
 
     @property
     def is_of_optimiser(self) -> bool:
@@ -149,6 +149,19 @@ class DrawsFile:
             own.append(self.file.path.with_name(Path(self.settings.get("mode", "mode.csv")).name))
         sidecars = [path.with_name(f"{path.stem}_{kind}.json") for path in own for kind in ("config", "metric")]
         return [path for path in (*own[1:], *sidecars) if path.is_file()]
+
+
+def top_of(path: str) -> tuple[dict[str, str], str]:
+    """CmdStan's settings and the first other line, without reading the rest. Raises OSError."""
+    comments = []
+    with open(path, encoding="utf-8-sig", errors="replace") as file:
+        while (line := file.readline(LONGEST_HEADER)).startswith("#"):
+            comments.append(line)
+    return _settings(comments), line
+
+
+def _settings(comments: Iterable[str]) -> dict[str, str]:
+    return dict(reversed(_SETTING.findall("\n".join(comments))))
 
 
 def _number(cell: str) -> float:

@@ -115,7 +115,9 @@ class FileFitter(Fitter):
         stacked = np.stack([chain.T[columns] for chain in chains.tables], axis=1)
         total = stacked[0].size
         found = of_chains(mixing(stacked), total, self.draws, request.ess_margin)
-        if total < FEWEST_TO_JUDGE and draws.method is None:
+        # The data can settle a discrete parameter, and then its draws are not stuck.
+        is_settled = draws.method is None and found.ess == 1 and (stacked == np.round(stacked[:, :1, :1])).all()
+        if is_settled or (total < FEWEST_TO_JUDGE and draws.method is None):
             found = replace(found, status=Status.OK, message="", ess_for_rule=math.nan)
         if DIVERGENT in variables:
             found = replace(found, divergences=int((_column(chains, DIVERGENT) > 0).sum()))

@@ -3,6 +3,7 @@
 Each is tested again in a way that allows for those. If it then no longer holds, it is `inconclusive`.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,6 +23,8 @@ from sbccli.stats.uniformity import holm
 from sbccli.store.database import Store
 from sbccli.store.record import RunRecord
 from sbccli.values import Array, variable_of
+
+DRAWS_FOR_A_SHARED_RANK = 3
 
 
 def reconsider(store: Store, record: RunRecord, rows: Sequence[Row], arms: Sequence[FitHealth]) -> None:
@@ -48,7 +51,11 @@ def _cautious_p(row: Row, health: FitHealth, thinned: Array) -> float:
         return 1.0
     pit = np.where(np.isnan(thinned[series.sim]), series.pit, thinned[series.sim])
     unranked = sum(len(why) for name, why in results.unranked.items() if variable_of(name) == variable_of(row.quantity))
-    return missing.p_value(pit[_has_independent_truth(health, series.sim)], health.lost_by_truth + unranked)
+    pit = pit[_has_independent_truth(health, series.sim)]
+    if results.arm.shares_seed:
+        # One set of draws serves all the fits, and so few simulations cannot tell it from the posterior.
+        pit = pit[: math.ceil(results.arm.draws / DRAWS_FOR_A_SHARED_RANK)]
+    return missing.p_value(pit, health.lost_by_truth + unranked)
 
 
 def _has_independent_truth(health: FitHealth, sims: Array) -> Array:

@@ -26,7 +26,11 @@ def log_lik_fact(arm: ArmRecord) -> str:
 
 
 def datasets_fact(arm: ArmRecord) -> str:
-    return f"from `{arm.dataset_files}`" if arm.dataset_files else ""
+    if not arm.dataset_files:
+        return ""
+    # Nothing declares which of their names are data, so a truth without draws would pass for some.
+    taken = f"; {listing(arm.simulated_data, 20)} taken as data" if not arm.own_model and arm.simulated_data else ""
+    return f"from `{arm.dataset_files}`{taken}"
 
 
 def without_truth_fact(arm: ArmRecord) -> str:

@@ -37,7 +37,10 @@ def after_rejection(assessment: Assessment, health: FitHealth) -> str:
     if assessment.misnumbering_of(health):
         return ""
     if not arm.own_model:
-        return "The fits do not give the posterior of the simulator's prior and likelihood. Compare the two."
+        compare = "The fits do not give the posterior of the simulator's prior and likelihood. Compare the two."
+        # Without a model, a name that is in both files is taken for a truth.
+        predictions = " If a failed quantity is data, of which the fits hold predictions, list it under `exclude`."
+        return compare + predictions if arm.dataset_files else compare
     if arm.density_check == "agrees":
         return f"{arm.own_model} agrees with the simulator, so look at how the fits were made, and from which program."
     if arm.no_code_test:

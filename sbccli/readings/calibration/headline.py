@@ -54,6 +54,7 @@ def _doubts(assessment: Assessment) -> str:
         "the simulator's failures": any(arm.without_dataset for arm in arms),
         "poor mixing": any(arm.short_of_ess or arm.is_autocorrelated or arm.poor_base_fits for arm in arms),
         "missing ranks": any(arm.results.unranked or arm.lost_by_truth > len(arm.without_dataset) for arm in arms),
+        "a shared seed": any(arm.results.arm.shares_seed for arm in arms),
         "inexact truths": any(arm.results.arm.is_code_test and arm.has_doubtful_truths for arm in arms),
     }
     return " or ".join(cause for cause, applies in causes.items() if applies)

@@ -40,8 +40,9 @@ def misnumbering(results: ArmResults, n_sims: int, *, has_poor_fits: bool) -> st
     # Chains that stay near their random starts do not follow the truths either.
     if not has_poor_fits and are_unrelated(truth, mean, claimed):
         return (
-            "The fits seem misnumbered: their estimates vary, but do not follow the truths. "
-            f"{_CHECK}, and that the seed and the simulator are those that the datasets were written with."
+            "The fits may be misnumbered: their estimates vary, but do not follow the truths. "
+            f"{_CHECK}, that the seed and the simulator are those that the datasets were written with, and that fits "
+            "and truths define each variable alike, with its elements in the same order."
         )
     return ""
 

@@ -64,7 +64,9 @@ def contractions(rows: Sequence[Row]) -> Columns:
         series = row.series.defined
         # The truths are draws from the prior, whatever the fit takes that to be.
         contraction = 1 - series.sd**2 / series.truth.var(ddof=1) if len(series.sd) > 1 else series.sd * np.nan
-        return _share_of(contraction_points(contraction, series.z), row, rows, MAX_POINTS)
+        # Draws without spread hit the truth, or miss it by infinitely many sd.
+        z = np.where(series.is_tied > 0, 0, (series.truth - series.mean) / series.sd)
+        return _share_of(contraction_points(contraction, z), row, rows, MAX_POINTS)
 
     return overlaid(rows, block, ("x", "y"))
 
