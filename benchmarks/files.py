@@ -1,6 +1,7 @@
 """Reading datasets and fits from files: `python -m benchmarks.files`. It needs 11 GB of scratch space."""
 
 import json
+import os
 import shutil
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -44,6 +45,8 @@ def write_experiment(folder: Path, n_sims: int, chains: int, length: int) -> Pat
     with ProcessPoolExecutor() as pool:
         list(pool.map(partial(write_simulation, folder, chains, length), range(1, n_sims + 1), chunksize=50))
     (folder / "files.yaml").write_text('simulator: {files: "sims/*.json"}\nfit: {files: "fits/{sim}/*.csv"}\n')
+    # Writing them out would otherwise compete with the run.
+    os.sync()
     return folder / "files.yaml"
 
 

@@ -1,28 +1,24 @@
-"""Looking at fits from files before the run: nothing else tells which quantities they have."""
+"""Reading the first fits from files before the run, to learn their shapes, their method and their digits."""
 
 import itertools
 import time
-from collections import defaultdict
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
+from sbccli.checks.file_headers import MAX_TRIES, usual_variables, without_cells
 from sbccli.checks.trial_fit import TrialFit
 from sbccli.errors import InputError, SimulationError, listing
 from sbccli.experiment.spec import FILES
 from sbccli.fitters.base import WHOLE, Diagnostics, Fit, Request, Status
-from sbccli.fitters.files.columns import model_variables
-from sbccli.fitters.files.draws_file import top_of
 from sbccli.fitters.files.fitter import FileFitter
-from sbccli.fitters.files.own_data import require_own_name
 from sbccli.runner.datasets import Dataset, Source
 from sbccli.stats.pairing import share_random_numbers
 from sbccli.stats.rounding import Rounding, rounding_of
 from sbccli.values import Array, Values, cell_columns, shapes_of
 
-FITS_COMPARED, MAX_TRIES, MIN_NUMBERS = 3, 50, 3
+FITS_COMPARED, MIN_NUMBERS = 3, 3
 # In units of the last digit that is written.
 SMALLEST_SD = 2
 NO_FILES_YET = TrialFit(Fit(Diagnostics(Status.OK), {WHOLE: {}}), frozenset(), (), {}, [], 0.0, FILES)
@@ -36,7 +32,7 @@ def try_files(
     `must_agree` tells whether a variable has to have the shape of its truth.
     """
     problems: list[str] = []
-    usual, sims, anywhere = _usual_variables(fitter, source)
+    usual, sims, anywhere = usual_variables(fitter, source)
 
     def attempt(sim: int) -> tuple[int, Dataset, Values, float] | None:
         try:
@@ -62,7 +58,7 @@ def try_files(
     if coarsest := Rounding(0, is_decimal=True) if (written == np.round(written)).all() else rounding:
         scored = {name: draws for name, draws in posterior.items() if must_agree(name)}
         _require_fine_enough(fitter, coarsest, dataset, scored)
-    empty = {name: np.zeros((fitter.draws, *dataset.values[name].shape)) for name in usual & _empty(dataset)}
+    empty = {name: np.zeros((fitter.draws, *dataset.values[name].shape)) for name in usual & without_cells(dataset)}
     return dataset, replace(
         NO_FILES_YET,
         fit=Fit(Diagnostics(Status.OK), {WHOLE: posterior | empty}),
@@ -72,36 +68,6 @@ def try_files(
         without_truth=sorted(anywhere - dataset.values.keys() - posterior.keys()),
         shares_seed=share_random_numbers([_first_cells(one[2]) for one in found]),
     )
-
-
-def _usual_variables(fitter: FileFitter, source: Source) -> tuple[frozenset[str], list[int], set[str]]:
-    """The variables with a truth that most fits have, those fits, and the variables of any fit.
-
-    It reads the top of every file, and so also refuses one that names another simulation's data.
-    """
-    by_header = defaultdict(list)
-    for sim, paths in fitter.paths.items():
-        with suppress(OSError):
-            settings, header = top_of(paths[0])
-            require_own_name(paths[0], settings.get("file", ""), sim, fitter.sims_by_data_file)
-            by_header[hash(header)].append(sim)
-    kinds = []
-    for sims in by_header.values():
-        for sim in sims[:MAX_TRIES]:
-            with suppress(InputError):
-                kinds.append((sims, set(model_variables(fitter.files_of(sim)[0].columns)), source.draw(sim)))
-                break
-    anywhere = {name for _, names, _ in kinds for name in names}
-    by_variables: dict[frozenset[str], list[int]] = defaultdict(list)
-    for sims, names, dataset in kinds:
-        # A variable without cells has no columns.
-        by_variables[frozenset((names | (_empty(dataset) & anywhere)) & dataset.values.keys())] += sims
-    usual = max(by_variables, key=lambda names: (len(by_variables[names]), len(names)), default=frozenset())
-    return usual, sorted(by_variables[usual] or fitter.paths), anywhere
-
-
-def _empty(dataset: Dataset) -> set[str]:
-    return {name for name, shape in shapes_of(dataset.values).items() if 0 in shape}
 
 
 def _as_written(fitter: FileFitter, sim: int, names: Collection[str]) -> Array:

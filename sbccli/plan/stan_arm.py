@@ -69,14 +69,11 @@ def plan_stan_arm(mode: Mode, arm: Arm) -> PlannedArm:
         stored = StoredPosterior(
             frozenset(view.reported | interface.parameters.keys() | interface.transformed.keys()), log_lik
         )
-        summed, generated = (
-            experiment.log_lik if source == "model" else None,
-            view.reported & interface.generated.keys(),
+        summed = experiment.log_lik if source == "model" else None
+        content = stan_fits(
+            arm, stan_code(program, arm.fit), source, summed, view.reported & interface.generated.keys()
         )
-        fitter, content = (
-            stan_fitter(program, arm.fit),
-            stan_fits(arm, stan_code(program, arm.fit), source, summed, generated),
-        )
+        fitter = stan_fitter(program, arm.fit)
     trial = files.trial if files else None
     job, identity = make_job(mode, arm, found, fitter, list(interface.inputs), {WHOLE: stored}, content, trial, program)
     fixed = {name: value for name, value in arm.data.values.items() if name not in simulated}

@@ -1,7 +1,7 @@
 """From one file of draws to its chains."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,9 @@ class Chains(NamedTuple):
     variables: dict[str, Variable]
     """Those that were read, with their columns in `tables`."""
     tables: list[Array]
+
+    def columns_of(self, names: Iterable[str]) -> list[int]:
+        return [column for name in names if name in self.variables for column in self.variables[name].columns.flat]
 
 
 def read_chains(draws: DrawsFile, wanted: Collection[str]) -> Chains:
@@ -48,8 +51,7 @@ def read_chains(draws: DrawsFile, wanted: Collection[str]) -> Chains:
         variables, table, places = widened(draws, variables, table, places)
     elif draws.cells.count("") > 1:
         # ArviZ adds a row without a posterior for each further draw of another group, such as the prior.
-        drawn = [column for name in variables.keys() & wanted for column in variables[name].columns.flat]
-        has_posterior = ~np.isnan(table[:, drawn]).all(axis=1)
+        has_posterior = ~np.isnan(table[:, Chains(variables, []).columns_of(wanted)]).all(axis=1)
         table, places = table[has_posterior], places[has_posterior]
     order = np.lexsort(places.T[::-1])
     starts = np.flatnonzero(np.diff(places[order, 0])) + 1

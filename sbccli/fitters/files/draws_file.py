@@ -126,7 +126,7 @@ class DrawsFile:
         lines = [self.lines[at] for at in self.draw_lines]
         (first,) = self.rows(self.draw_lines[:1])
         # NumPy reads a regular table many times faster than the loop below, which can say where a fault lies.
-        if len({line.count(self.delimiter) for line in lines}) == 1:
+        if "".join(lines).count(self.delimiter) == len(lines) * lines[0].count(self.delimiter):
             converters = {at: _number for at in columns if not NUMBER.fullmatch(first[at].strip())}
             with suppress(ValueError):
                 return np.loadtxt(

@@ -76,12 +76,7 @@ class FileFitter(Fitter):
                 f"it has {len(table):,} draws, and {self.draws:,} are to be ranked",
                 "lower `fit.draws`, or sample longer",
             )
-        wanted = [
-            column
-            for name in chains.variables.keys() & request.wanted
-            for column in chains.variables[name].columns.flat
-        ]
-        if np.isnan(table[:, wanted]).all():
+        if np.isnan(table[:, chains.columns_of(request.wanted)]).all():
             raise where.error("all its draws are missing values")
         if method == "pathfinder":
             kept = table[rows_at_random(len(table), self.draws, request.seed)]
@@ -108,10 +103,8 @@ class FileFitter(Fitter):
             raise Location(draws.file.shown).error(
                 f"the chains have from {lengths[0]:,} to {lengths[-1]:,} draws, so one may be cut off"
             )
-        judged = [name for name in self.parameter_types if name in variables] or sorted(
-            variables.keys() & request.wanted
-        )
-        columns = [column for name in (LP, *judged) if name in variables for column in variables[name].columns.flat]
+        parameters = [name for name in self.parameter_types if name in variables]
+        columns = chains.columns_of([LP, *(parameters or sorted(request.wanted))])
         stacked = np.stack([chain.T[columns] for chain in chains.tables], axis=1)
         total = stacked[0].size
         found = of_chains(mixing(stacked), total, self.draws, request.ess_margin)
