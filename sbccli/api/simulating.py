@@ -86,6 +86,10 @@ def _write(
         for name in names:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             os.replace(Path(scratch, name), folder / name)
+    if any(one.pool and not any(arm.fit.files for arm in one.arms) for one in experiment.scenarios):
+        progress.warn(
+            "these truths come from a fit, so renaming its arm or changing its options would give other datasets"
+        )
     if count and not truths:
         progress.warn("the simulator does not set its truths apart, so they are among the data. A `model:` would")
     place = shown_path(folder) + ("" if experiment.scenarios[0].name == DEFAULT else "/SCENARIO")

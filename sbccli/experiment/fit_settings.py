@@ -51,7 +51,7 @@ def _fit_spec(section: FitSection, references: References, mode: str) -> FitSpec
         function = references.function(section.python, "fit", "python")
         return FitSpec(PYTHON, "", section.draws, section.timeout, python=function)
     if section.files:
-        return _from_files(section, references, at)
+        return _from_files(section, references, at, mode)
     own = schema.METHOD_OPTIONS[section.method].model_fields.keys()
     shared = schema.FitBasics.model_fields | schema.StanOptions.model_fields | schema.InertOptions.model_fields
     if foreign := section.model_fields_set - own - shared.keys():
@@ -60,7 +60,7 @@ def _fit_spec(section: FitSection, references: References, mode: str) -> FitSpec
     options = section.model_dump(include=own - {"effort"}, exclude_defaults=True)
     inits = _inits(section.inits, references, at("inits"))
     if section.method == "nuts":
-        effort = _settle_nuts(section, options, references, at, "exact" if mode == POSTERIOR else "auto")
+        effort = _settle_nuts(section, options, references, at, _usual_effort(mode))
         return FitSpec("nuts", effort, section.draws, section.timeout, inits, options)
     if section.method == "pathfinder":
         _check_pathfinder(section, at)
@@ -71,7 +71,11 @@ def _fit_spec(section: FitSection, references: References, mode: str) -> FitSpec
     return FitSpec(section.method, "", section.draws, section.timeout, inits, options)
 
 
-def _from_files(section: FitSection, references: References, at: At) -> FitSpec:
+def _usual_effort(mode: str) -> str:
+    return "exact" if mode == POSTERIOR else "auto"
+
+
+def _from_files(section: FitSection, references: References, at: At, mode: str) -> FitSpec:
     assert section.files
     if foreign := section.model_fields_set - {"files", "engine", "draws", "timeout"}:
         raise at(min(foreign)).error(
@@ -84,8 +88,12 @@ def _from_files(section: FitSection, references: References, at: At) -> FitSpec:
             f"`{pattern}` does not say which fit belongs to which dataset",
             f'write `{SIM}` for the number of the simulation, as in "fits/{SIM}/*.csv" or "fits/fit_{SIM}.csv"',
         )
-    longer = {"iter_sampling": section.draws} if section.draws > STAN_ITERATIONS else {}
-    base = FitSpec("nuts", "exact", section.draws, section.timeout, options=longer, engine=section.engine)
+    # As without `files`, so that adding the key changes no dataset.
+    effort = _usual_effort(mode)
+    longer = (
+        {"iter_sampling": section.draws} if effort == "exact" and section.draws > STAN_CHAINS * STAN_ITERATIONS else {}
+    )
+    base = FitSpec("nuts", effort, section.draws, section.timeout, options=longer, engine=section.engine)
     return FitSpec(FILES, "", section.draws, section.timeout, base=base, files=pattern)
 
 

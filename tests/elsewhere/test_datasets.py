@@ -242,3 +242,11 @@ def test_truths_that_rounding_has_put_on_their_bound_are_refused(project):
         project.write(f"sims/{sim}.json", json.dumps({"mu": as_jsonlite, "N": 1, "y": [1]}))
     run = project.run(STAN)
     assert run.code == 2 and "too coarse for `mu`" in run.text and "digits = NA" in run.text
+
+
+@pytest.mark.parametrize("truths", ["mode: posterior", "truth: posterior_mean", "mode: prior"])
+def test_naming_the_files_changes_no_dataset(project, truths):
+    project.write("observed.json", json.dumps({"N": 10, "y": dataset(1)["y"]}))
+    experiment = f"{truths}\nmodel: model.stan\ndata: observed.json\nsimulator: from_model\nn_sims: 3\n"
+    # The second would refuse to replace a file with other content.
+    assert [simulate(project, experiment + more).code for more in ("", FITS)] == [0, 0]
