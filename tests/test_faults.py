@@ -233,4 +233,4 @@ def test_with_five_hundred_quantities_the_worst_come_first(project):
     assert run.code == 1 and len(run.summary) == 503 and run.summary.index[0] == "beta[377]"
     assert "suspect the prior of `beta`" in run.text and len(run.text.splitlines()) < 40
     sizes = [Image.open(path).size for path in (run.folder / "plots").iterdir()]
-    assert len(sizes) == 6 and np.max(sizes) < 1500
+    assert len(sizes) == 7 and np.max(sizes) < 1500

@@ -79,7 +79,7 @@ def test_what_widening_cannot_repair_is_said(project):
     assert factors.loc["mixture", ["k_z", "k_grid"]].tolist() == pytest.approx([3, 3], rel=0.1)
     assert np.isnan(factors.k_z["stuck"]) and "posteriors have no spread" in factors.note["stuck"]
     page = (run.folder / "report.html").read_text()
-    assert page.count("<img") == 8 and "FAIL: " in page and "95% interval</th>" in page
+    assert page.count("<img") == 9 and "FAIL: " in page and "95% interval</th>" in page
     refused = widened(project, "--arm", "ranked")
     assert refused.code == 2 and "bare ranks have no width" in refused.text
     # It stays in a rebuilt report, and goes when the run changes.
