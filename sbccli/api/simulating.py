@@ -11,16 +11,16 @@ from sbccli.api.callables import DRAWN
 from sbccli.api.checking import reading_for
 from sbccli.api.engines import with_fallbacks
 from sbccli.api.from_python import GivenExperiment
-from sbccli.errors import InputError
+from sbccli.errors import InputError, Location, require_known
 from sbccli.experiment.dataset_files import data_file_name, truth_file_name
 from sbccli.experiment.files import shown_path
 from sbccli.experiment.import_isolation import as_in_a_new_process
 from sbccli.experiment.spec import DEFAULT, Experiment
 from sbccli.plan.planner import Plan, prepare
-from sbccli.report.labels import View
 from sbccli.report.progress import Progress
 from sbccli.report.terminal import Screen, as_text
 from sbccli.report.wording import counted
+from sbccli.runner.datasets import Dataset
 from sbccli.runner.export import DrawOnly
 from sbccli.runner.simulation import Job, Task
 from sbccli.stan.inputs import as_declared, as_json
@@ -74,8 +74,8 @@ def _write(
     with TemporaryDirectory(prefix=".sbc-", dir=folder) as scratch:
         names, truths, count = [], {}, 0
         for job, sim, outcome in _datasets(replace(plan, jobs=tuple(jobs)), executor, progress):
-            values, known = decode(outcome.dataset or b""), job.data
-            data = {name: (known | values)[name] for name in job.inputs if name in known or name in values}
+            values = decode(outcome.dataset or b"")
+            data = job.request(Dataset(values), sim).data
             truths = {name: value for name, value in values.items() if name not in data and not name.startswith(DRAWN)}
             data = as_declared(data, job.program.interface.inputs) if job.program else data
             names.append(_staged(Path(scratch), folder, job, data_file_name(sim), as_json(data, is_strict=True)))
@@ -103,7 +103,8 @@ def _write(
 def _chosen_job(plan: Plan, scenario: str, arm: str | None) -> Job:
     """Arms may differ in their data, so by default it is one whose fits will be files."""
     arms = next(one.arms for one in plan.experiment.scenarios if one.name == scenario)
-    View(arms=[arm] if arm else []).among_arms([(scenario, one.name) for one in arms])
+    if arm:
+        require_known(arm, [one.name for one in arms], "arm", Location("--arm"))
     names = [arm] if arm else [one.name for one in arms if one.fit.files] or [one.name for one in arms]
     first, *others = [job for job in plan.jobs if job.source.scenario == scenario and job.arm in names]
     has_own_data = any(one.own_data for one in arms if one.name in names)

@@ -153,10 +153,9 @@ class Mode(ABC):
         return self.trials.first(number + 1)[number], trial
 
     def _try_files(self, fitter: FileFitter, inputs: Sequence[str]) -> tuple[Dataset, TrialFit]:
-        experiment, entries = self.context.experiment, self.scenario.simulator.likelihood
+        experiment = self.context.experiment
         dataset, trial = self.trials.first(1)[0], NO_FILES_YET
         if not experiment.needs.only_datasets:
             dataset, trial = try_files(fitter, self.trials.source, experiment.selection.wants)
         # Files do not show what their fit has read. A step on the way to the data is taken to be hidden from it.
-        steps = {name for entry in entries for name in entry.names} & {entry.name for entry in entries}
-        return dataset, replace(trial, reads=frozenset(inputs) - steps)
+        return dataset, replace(trial, reads=frozenset(inputs) - self.scenario.simulator.likelihood_steps)

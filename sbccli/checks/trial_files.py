@@ -4,6 +4,7 @@ import itertools
 import time
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,13 @@ SMALLEST_SD = 2
 NO_FILES_YET = TrialFit(Fit(Diagnostics(Status.OK), {WHOLE: {}}), frozenset(), (), {}, [], 0.0, FILES)
 
 
+class _Read(NamedTuple):
+    sim: int
+    dataset: Dataset
+    posterior: Values
+    seconds: float
+
+
 def try_files(
     fitter: FileFitter, source: Source, must_agree: Callable[[str], bool], also: Collection[str] = ()
 ) -> tuple[Dataset, TrialFit]:
@@ -34,7 +42,7 @@ def try_files(
     problems: list[str] = []
     usual, sims, anywhere = usual_variables(fitter, source)
 
-    def attempt(sim: int) -> tuple[int, Dataset, Values, float] | None:
+    def attempt(sim: int) -> _Read | None:
         try:
             dataset, start = source.draw(sim), time.perf_counter()
         except SimulationError as error:
@@ -46,13 +54,13 @@ def try_files(
         if not fit.posteriors:
             problems.append(fit.diagnostics.message)
             return None
-        return sim, dataset, fit.posteriors[WHOLE], time.perf_counter() - start
+        return _Read(sim, dataset, fit.posteriors[WHOLE], time.perf_counter() - start)
 
     found = list(itertools.islice(filter(None, map(attempt, sims[:MAX_TRIES])), FITS_COMPARED))
     if not found:
         raise InputError(f"{fitter.origin.where}: none of the first {len(problems)} fits can be used: {problems[0]}")
     sim, dataset, posterior, _ = found[0]
-    written = np.concatenate([_as_written(fitter, one[0], posterior) for one in found])
+    written = np.concatenate([_as_written(fitter, one.sim, posterior) for one in found])
     rounding = rounding_of(written, MIN_NUMBERS)
     # Large numbers may have been rounded to whole ones.
     if coarsest := Rounding(0, is_decimal=True) if (written == np.round(written)).all() else rounding:
@@ -62,11 +70,11 @@ def try_files(
     return dataset, replace(
         NO_FILES_YET,
         fit=Fit(Diagnostics(Status.OK), {WHOLE: posterior | empty}),
-        seconds=min(one[3] for one in found),
+        seconds=min(one.seconds for one in found),
         method=fitter.files_of(sim)[0].method or FILES,
         rounding=rounding,
         without_truth=sorted(anywhere - dataset.values.keys() - posterior.keys()),
-        shares_seed=share_random_numbers([_first_cells(one[2]) for one in found]),
+        shares_seed=share_random_numbers([_first_cells(one.posterior) for one in found]),
     )
 
 

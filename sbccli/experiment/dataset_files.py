@@ -4,7 +4,6 @@ import itertools
 import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from sbccli.experiment.file_patterns import SIM, FilePattern, natural_order
@@ -24,7 +23,7 @@ class DatasetFiles(NamedTuple):
 
     @property
     def shown(self) -> str:
-        return shown_path(Path(self.path))
+        return shown_path(self.path)
 
 
 def data_file_name(sim: int) -> str:

@@ -40,7 +40,7 @@ class SourceFile:
             raise Location(self.shown, line).error("this is not UTF-8 text", "save the file as UTF-8") from None
 
 
-def shown_path(path: Path) -> str:
+def shown_path(path: Path | str) -> str:
     """The shorter way to write a path."""
     return min(os.path.relpath(path), os.path.abspath(path), key=len)
 

@@ -64,6 +64,11 @@ class SimulatorSpec:
     def entries(self) -> tuple[Entry, ...]:
         return (*self.covariates, *self.prior, *self.likelihood)
 
+    @property
+    def likelihood_steps(self) -> set[str]:
+        """The entries of `likelihood` that another of them reads."""
+        return {name for entry in self.likelihood for name in entry.names} & {entry.name for entry in self.likelihood}
+
 
 @dataclass(frozen=True)
 class PoolSpec:

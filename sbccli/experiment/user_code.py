@@ -14,7 +14,6 @@ from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import module_from_spec
-from pathlib import Path
 from subprocess import TimeoutExpired
 from typing import Any
 
@@ -124,7 +123,7 @@ def call(function: Callable[..., Any], file: SourceFile, *arguments: Any, **keyw
         with watching(file):
             return function(*arguments, **keywords)
     except SyntaxError as error:
-        raise UserCodeError(f"{shown_path(Path(error.filename or file.path))}:{error.lineno}: {error.msg}") from error
+        raise UserCodeError(f"{shown_path(error.filename or file.path)}:{error.lineno}: {error.msg}") from error
     except (Exception, SystemExit) as error:
         if os.getpid() != process:
             os._exit(error.code if isinstance(error, SystemExit) and isinstance(error.code, int) else 1)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from sbccli.checks.file_headers import without_cells
 from sbccli.checks.mode import Mode, StanFindings
 from sbccli.checks.trial_files import NO_FILES_YET, not_in_files, try_files
 from sbccli.checks.trial_fit import TrialFit
@@ -13,7 +14,6 @@ from sbccli.fitters.files.fitter import FileFitter
 from sbccli.plan.pairing import paired_fitter
 from sbccli.runner.joint_log_lik import FromTarget, LogLikSource
 from sbccli.stan.program import Program
-from sbccli.values import shapes_of
 
 
 class FilesOfModel(NamedTuple):
@@ -31,8 +31,7 @@ def files_of_model(mode: Mode, arm: Arm, program: Program, found: StanFindings) 
     if experiment.needs.only_datasets:
         return FilesOfModel(fitter, NO_FILES_YET, frozenset(program.interface.outputs), [])
     _, trial = try_files(fitter, mode.trials.source, reported.__contains__, [*parameters, experiment.log_lik])
-    empty = [name for name, shape in shapes_of(found.example.values).items() if 0 in shape]
-    names = frozenset([*trial.fit.posteriors[WHOLE], *empty])
+    names = frozenset([*trial.fit.posteriors[WHOLE], *without_cells(found.example)])
     lacking = [name for name in sorted(reported - names) if experiment.selection.wants(name)]
     return FilesOfModel(fitter, trial, names, not_in_files(fitter, lacking))
 

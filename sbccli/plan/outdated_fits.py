@@ -1,7 +1,6 @@
 """Files of fits that stay as they were while their datasets change, as after a new seed."""
 
 from contextlib import suppress
-from pathlib import Path
 
 from sbccli.errors import SimulationError
 from sbccli.experiment.files import shown_path
@@ -30,7 +29,7 @@ def check_fits_are_current(plan: Plan, store: Store) -> list[str]:
         for run, arm in reversed(earlier):
             if change := _first_change(job, identity.digests, store, arm.fingerprint, arm.datasets):
                 sim, name = change
-                file = shown_path(Path(job.fitter.paths[sim][0]))
+                file = shown_path(job.fitter.paths[sim][0])
                 problem = f"{file} is as it was in run {run.number}, but `{name}` in its dataset has changed since"
                 if run.verdict == "pass":
                     raise job.fitter.origin.where.error(problem, "fit the new datasets, or put back the old ones")

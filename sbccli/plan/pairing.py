@@ -5,8 +5,6 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 
@@ -14,6 +12,7 @@ from sbccli.checks.mode import Mode
 from sbccli.errors import SimulationError
 from sbccli.experiment.dataset_files import DatasetFiles, data_file_name, numbers_in_names
 from sbccli.experiment.file_patterns import SCENARIO, SIM, FilePattern
+from sbccli.experiment.file_reads import MISSING, digest_of
 from sbccli.experiment.files import shown_path
 from sbccli.experiment.spec import Arm, Experiment
 from sbccli.fitters.base import WHOLE, Request
@@ -47,7 +46,7 @@ def paired_fitter(mode: Mode, arm: Arm) -> FileFitter:
     known = numbers if isinstance(numbers, range) else set(numbers)
     if extra := [number for number in by_number if number not in known]:
         raise pattern.where.error(
-            f"{_shown(by_number[extra[0]][0])} has no dataset: `{SIM}` runs from {numbers[0]}"
+            f"{shown_path(by_number[extra[0]][0])} has no dataset: `{SIM}` runs from {numbers[0]}"
             + (f" to {numbers[-1]}, for {len(numbers):,} datasets" if datasets else ""),
             "give each fit the number of its dataset",
         )
@@ -66,10 +65,6 @@ def missing_files(mode: Mode, fitter: FileFitter) -> dict[str, str]:
     numbers = enumerate(_numbers(mode)[: mode.context.experiment.n_sims], 1)
     missing = [(sim, number) for sim, number in numbers if sim not in fitter.paths]
     return {str(sim): fitter.origin.for_number(number) for sim, number in missing[:MAX_MISSING_NAMED]}
-
-
-def _shown(path: str) -> str:
-    return shown_path(Path(path))
 
 
 def _by_number(pattern: FilePattern) -> dict[int, list[str]]:
@@ -107,18 +102,15 @@ def require_own_fits_for_scenarios(experiment: Experiment) -> None:
             other, its_datasets = owners.setdefault(path, (scenario.name, datasets))
             if its_datasets != datasets:
                 raise pattern.where.error(
-                    f"{_shown(path)} would be a fit of both `{other}` and `{scenario.name}`, whose datasets differ",
+                    f"{shown_path(path)} would be a fit of both `{other}` and `{scenario.name}`, whose datasets differ",
                     f'give each scenario its own files, as in "fits/{SCENARIO}/{SIM}/*.csv"',
                 )
 
 
 def _digest(paths: Sequence[str]) -> str:
-    whole = hashlib.sha256()
-    for path in paths:
-        # Reading the fit will say what is wrong with a file that cannot be opened.
-        with suppress(OSError), open(path, "rb") as file:
-            whole.update(hashlib.file_digest(file, "sha256").digest())
-    return whole.hexdigest()[:24]
+    # Reading the fit will say what is wrong with a file that cannot be opened.
+    digests = [bytes.fromhex(digest) for digest in map(digest_of, paths) if digest != MISSING]
+    return hashlib.sha256(b"".join(digests)).hexdigest()[:24]
 
 
 def digests_of_fits(job: Job, fitter: FileFitter) -> dict[int, str]:
@@ -130,7 +122,7 @@ def digests_of_fits(job: Job, fitter: FileFitter) -> dict[int, str]:
         first = firsts.setdefault(digest, sim)
         if first != sim and _cannot_share_a_fit(job, fitter, first, sim):
             raise fitter.origin.where.error(
-                f"{_shown(fitter.paths[first][0])} and {_shown(fitter.paths[sim][0])} have the same draws, "
+                f"{shown_path(fitter.paths[first][0])} and {shown_path(fitter.paths[sim][0])} have the same draws, "
                 "though their datasets differ",
                 "fit each dataset on its own",
             )

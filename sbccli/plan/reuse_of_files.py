@@ -10,7 +10,6 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 from sbccli.errors import SimulationError
@@ -91,7 +90,7 @@ def version_of_fits(
     store.copy("fits", version.earlier, version.key, version.copied)
     noted = {**stored(version.key), **digests}
     store.set_note(_digests_key(version.key), {str(sim): digest for sim, digest in noted.items()}, commit=False)
-    edited += [shown_path(Path(fitter.paths[sim][0])) for sim in version.changed if sim in fitter.paths]
+    edited += [shown_path(fitter.paths[sim][0]) for sim in version.changed if sim in fitter.paths]
     return version.key
 
 

@@ -23,7 +23,6 @@ MIN_FILES, MAX_FILES, MAX_NUMBERS = 5, 300, 300_000
 MIN_NUMBERS, FEWEST_PLACES, FEW_DECIMALS = 20, 3, 6
 # Of a variable's values. Ties make up for any rounding in ranks, but a density at a bound is far from that beside it.
 MAX_ROUNDED_AWAY = 0.003
-_ALL_DIGITS = "write all the digits; in R's jsonlite, with `digits = NA`"
 
 
 @dataclass(frozen=True)
@@ -138,5 +137,5 @@ def _require_kept_off_bounds(
             raise pattern.where.error(
                 f"the numbers in `{pattern}` are rounded to {rounding.places} decimals, which is too coarse for "
                 f"`{name}`: {lost.mean():.1%} of its values cannot be told from 0 or 1, and a correct fit could fail",
-                _ALL_DIGITS,
+                "write all the digits; in R's jsonlite, with `digits = NA`",
             )

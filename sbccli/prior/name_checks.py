@@ -100,7 +100,6 @@ def intermediate_entries(spec: SimulatorSpec, reads: frozenset[str]) -> set[str]
 
     A density that took them as known would depend on the truth, and fail a correct fit.
     """
-    steps = {name for entry in spec.likelihood for name in entry.names} & {entry.name for entry in spec.likelihood}
     of_truth = {entry.name for entry in spec.prior}
     of_chance: set[str] = set()
     for entry in spec.likelihood:
@@ -108,7 +107,7 @@ def intermediate_entries(spec: SimulatorSpec, reads: frozenset[str]) -> set[str]
             of_chance.add(entry.name)
         elif of_truth & set(entry.names):
             of_truth.add(entry.name)
-    return (steps - reads) | of_truth
+    return (spec.likelihood_steps - reads) | of_truth
 
 
 def unread_warnings(

@@ -15,13 +15,16 @@ BAND, OUTER_BAND, GUIDE = "#C8C8C8", "#E8E8E8", "#555555"
 UNIT_AXIS: dict[str, Any] = {"breaks": [0, 0.5, 1], "labels": ["0", "0.5", "1"]}
 
 
+def _is_alone(data: pd.DataFrame) -> pd.Series:
+    """For each row, whether its panel has no other element."""
+    return data.groupby("panel", observed=True)["element"].transform("nunique") == 1
+
+
 def _lines(data: pd.DataFrame, x: str, y: str) -> list[Any]:
     """Each element is a line, the fainter the more there are. Those that do not pass lie on top."""
     count = data.groupby(["panel", "status"], observed=True)["element"].transform("nunique")
     data["opacity"] = (1.5 / count**0.5).clip(0.12, 1)
-    data["thickness"] = (data.groupby("panel", observed=True)["element"].transform("nunique") > 1).map(
-        {False: 0.7, True: 0.35}
-    )
+    data["thickness"] = _is_alone(data).map({True: 0.7, False: 0.35})
     mapping = p9.aes(x, y, group="element", color="status", alpha="opacity", size="thickness")
     parts = [data[data["status"] == status] for status in ("pass", "inconclusive", "fail")]
     return [
@@ -32,7 +35,7 @@ def _lines(data: pd.DataFrame, x: str, y: str) -> list[Any]:
 
 
 def _alone_and_overlaid(data: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    is_alone = data.groupby("panel", observed=True)["element"].transform("nunique") == 1
+    is_alone = _is_alone(data)
     return data[is_alone].copy(), data[~is_alone].copy()
 
 

@@ -36,11 +36,7 @@ def read_chains(draws: DrawsFile, wanted: Collection[str]) -> Chains:
     if len(draws.draw_lines) < 2:
         raise where.error("it has fewer than two draws")
     variables = _chosen(variables_in(draws.columns), {*wanted, LP, DIVERGENT, TREEDEPTH}, where)
-    keys = [
-        next(draws.columns.index(name) for name in names if name in draws.columns)
-        for names in (CHAIN_COLUMNS, ITERATION_COLUMNS)
-        if set(names) & set(draws.columns) and set(CHAIN_COLUMNS) & set(draws.columns)
-    ]
+    keys = _chain_and_iteration(draws.columns)
     columns = sorted({*keys, *(column for found in variables.values() for column in found.columns.flat)})
     if not columns:
         return Chains({}, [])
@@ -69,6 +65,13 @@ def _chosen(every: dict[str, Variable | None], names: Collection[str], where: Lo
                 )
             chosen[name] = variable
     return chosen
+
+
+def _chain_and_iteration(columns: tuple[str, ...]) -> list[int]:
+    """The places of these two columns. Iterations count only within chains."""
+    chain = [columns.index(name) for name in CHAIN_COLUMNS if name in columns]
+    iteration = [columns.index(name) for name in ITERATION_COLUMNS if name in columns]
+    return [chain[0], *iteration[:1]] if chain else []
 
 
 def _chains_in_row_names(draws: DrawsFile) -> Array:

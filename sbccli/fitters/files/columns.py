@@ -119,4 +119,4 @@ def _arviz_cell(column: str) -> _Cell:
     if rest and not index:
         # ArviZ sorts these columns by their labels, so their places are lost.
         return name, (UNKNOWN_PLACE,)
-    return name, index or tuple(rest)
+    return name, index

@@ -23,7 +23,7 @@ def data_file_of(draws: DrawsFile) -> str:
 def require_own_name(path: str, data_file: str, sim: int, sims_by_name: Mapping[str, int]) -> None:
     """`sims_by_name` has the names that the data files of the simulations are known to have."""
     if (fitted := sims_by_name.get(os.path.basename(data_file), sim)) != sim:
-        raise Location(shown_path(Path(path))).error(
+        raise Location(shown_path(path)).error(
             f"it stands for simulation {sim}, but CmdStan fitted it to {data_file}, the data of simulation {fitted}",
             "give each fit the number of its dataset",
         )

@@ -11,9 +11,9 @@ MAX_FURTHER_ERRORS = 4
 
 
 def missing_fits(assessment: Assessment, health: FitHealth) -> str:
-    arm, sims = health.results.arm, set(health.results.sims.tolist())
     count = assessment.record.last_sim - health.total - health.results.left_out
-    if not count or not (paths := [path for sim, path in arm.missing_files.items() if int(sim) not in sims]):
+    paths = [path for sim, path in health.results.arm.missing_files.items() if int(sim) not in health.results.sims]
+    if not count or not paths:
         return ""
     return (
         f"{counted(count, 'simulation has', 'simulations have')} no fit yet, such as {listing(paths[:3])}. Run again "

@@ -49,10 +49,12 @@ def overlaid(rows: Sequence[Row], block: Callable[[Row], Columns], names: Sequen
 
 
 def estimates(rows: Sequence[Row]) -> Columns | None:
+    places = {row.quantity: at for at, row in enumerate(rows)}
+
     def block(row: Row) -> Columns:
         found = row.results.first_intervals.of(row.quantity)
         table = {"truth": found.truth, "mean": found.mean, "lower": found.lower[0], "upper": found.upper[0]}
-        return _share_of(table, row, rows, PLOTTED_SIMULATIONS)
+        return _share_of(table, places[row.quantity], len(rows), PLOTTED_SIMULATIONS)
 
     known = [row for row in rows if row.quantity in row.results.first_intervals.places]
     return overlaid(known, block, ("truth", "mean", "lower", "upper")) if known else None
@@ -60,20 +62,22 @@ def estimates(rows: Sequence[Row]) -> Columns | None:
 
 @np.errstate(all="ignore")
 def contractions(rows: Sequence[Row]) -> Columns:
+    places = {row.quantity: at for at, row in enumerate(rows)}
+
     def block(row: Row) -> Columns:
         series = row.series.defined
         # The truths are draws from the prior, whatever the fit takes that to be.
         contraction = 1 - series.sd**2 / series.truth.var(ddof=1) if len(series.sd) > 1 else series.sd * np.nan
         # Draws without spread hit the truth, or miss it by infinitely many sd.
         z = np.where(series.is_tied > 0, 0, (series.truth - series.mean) / series.sd)
-        return _share_of(contraction_points(contraction, z), row, rows, MAX_POINTS)
+        return _share_of(contraction_points(contraction, z), places[row.quantity], len(rows), MAX_POINTS)
 
     return overlaid(rows, block, ("x", "y"))
 
 
-def _share_of(table: Columns, row: Row, rows: Sequence[Row], most: int) -> Columns:
+def _share_of(table: Columns, at: int, elements: int, most: int) -> Columns:
     """The elements of a panel share its points, each from other simulations."""
     finite = np.flatnonzero(np.isfinite(list(table.values())).all(axis=0))
-    count, at = math.ceil(most / len(rows)), next(at for at, other in enumerate(rows) if other is row)
+    count = math.ceil(most / elements)
     chosen = np.roll(finite, -at * count)[:count]
     return {name: values[chosen] for name, values in table.items()}

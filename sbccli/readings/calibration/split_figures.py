@@ -22,6 +22,8 @@ MAX_ELEMENTS = 3
 def split_figures(assessment: Assessment, rows: Sequence[Row]) -> list[Figure]:
     """`rows` are those to show, worst first."""
     record, labels = assessment.record, assessment.labels
+    if not record.split_by:
+        return []
     tested = [row for row in rows if row.is_tested]
     # The strongest trends of many would look like a fault, even in a pass.
     passed = sorted((row for row in tested if row.status == "pass"), key=lambda row: row.results.cells[row.quantity])

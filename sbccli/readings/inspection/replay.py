@@ -82,7 +82,7 @@ def replay(
     if outputs and arm.method != "nuts" and replayed.posterior:
         facts.append(("Draws", shown_path(outputs[-1])))
     if isinstance(job.fitter, FileFitter):
-        facts.append(("Read from", ", ".join(shown_path(Path(path)) for path in job.fitter.paths.get(sim, []))))
+        facts.append(("Read from", ", ".join(map(shown_path, job.fitter.paths.get(sim, [])))))
     elif (target / SCRIPT).exists():
         facts.append(("Repeat it", shlex.join(["sh", shown_path(target / SCRIPT)])))
     else:
