@@ -44,6 +44,7 @@ from sbccli.simulators.yaml_simulator import YamlSimulator
 from sbccli.stan.confirmation import Comparable
 from sbccli.stan.program import Program
 from sbccli.stats.predictives import Predictive
+from sbccli.stats.rounding import Rounding
 from sbccli.store.record import ArmRecord
 from sbccli.values import Value, Values, describe_shape, is_plain
 
@@ -106,7 +107,10 @@ class PriorMode(Mode):
             received &= trial.reads
         check_accept(experiment, self.scenario.data, params, observations, received - arm.unused_data.keys())
         posteriors = trial.posteriors_without([*fixed, *given])
-        truths = {part: self._truths(function, posterior, dataset.values) for part, posterior in posteriors.items()}
+        truths = {
+            part: self._truths(function, posterior, dataset.values, trial.rounding)
+            for part, posterior in posteriors.items()
+        }
         required = frozenset([*given, *(name for own in truths.values() for name in own if name in dataset.values)])
         check_data_have_noise(self.varying_in_prior, required, spec.where)
         found = TrialFindings(dataset, given, required, trial, (*fixed, *given), received, truths)
@@ -127,7 +131,7 @@ class PriorMode(Mode):
             )
         return found
 
-    def _truths(self, function: FitOrigin, posterior: Values, simulated: Values) -> Values:
+    def _truths(self, function: FitOrigin, posterior: Values, simulated: Values, rounding: Rounding | None) -> Values:
         experiment = self.context.experiment
         truths, misshapen = python_truths(experiment, function, posterior, simulated, "the simulator")
         if misshapen:
@@ -140,7 +144,7 @@ class PriorMode(Mode):
             )
         if experiment.needs.correct_model:
             drawn = {name: truth for name, truth in truths.items() if name in simulated}
-            check_python_truths_move(experiment, posterior, drawn, self.trials)
+            check_python_truths_move(experiment, posterior, drawn, self.trials, rounding)
         return truths
 
     def review(self, arms: Sequence[tuple[Job, ArmRecord]]) -> list[ArmRecord]:

@@ -17,6 +17,7 @@ from sbccli.simulators.base import FitView
 from sbccli.stan.failures import StanError
 from sbccli.stats.pit import is_constant
 from sbccli.stats.predictives import Predictive
+from sbccli.stats.rounding import Rounding, tied_within
 from sbccli.values import Values, is_plain, same_value
 
 FAR = 1e100
@@ -119,16 +120,20 @@ def flat_prior_premise(experiment: Experiment, model: str, comparison: Compariso
     return {"flat_prior": Premise(False, note)}
 
 
-def check_python_truths_move(experiment: Experiment, posterior: Values, truths: Values, trials: TrialDatasets) -> None:
+def check_python_truths_move(
+    experiment: Experiment, posterior: Values, truths: Values, trials: TrialDatasets, rounding_of_draws: Rounding | None
+) -> None:
     fixed = fixed_truths(set(truths) | (set(experiment.flat_prior) & trials.first(1)[0].values.keys()), trials)
     for name in experiment.flat_prior:
         require_fixed(experiment, name, fixed)
+    roundings = [one for one in (trials.source.rounding, rounding_of_draws) if one]
     # What the fit holds constant too is no parameter.
     refuse_fixed_truths(
         experiment,
         [
             name
             for name in fixed - set(experiment.flat_prior)
-            if isinstance(posterior[name], Predictive) or not is_constant(posterior[name], posterior[name][0, ...])
+            if isinstance(posterior[name], Predictive)
+            or not is_constant(tied_within(roundings, posterior[name], truths[name]), truths[name])
         ],
     )

@@ -16,7 +16,7 @@ from sbccli.experiment.selection import Selection
 from sbccli.expressions.expression import Expression, batch_of_one
 from sbccli.fitters.base import Diagnostics
 from sbccli.stats.predictives import KINDS, Predictive
-from sbccli.stats.rounding import Rounding
+from sbccli.stats.rounding import Rounding, tied_within
 from sbccli.store.codec import decode_alike, outline_of
 from sbccli.store.database import StoredFit
 from sbccli.store.record import ArmRecord, RunRecord, ScenarioRecord
@@ -109,7 +109,7 @@ class BatchReader:
 
         # The truth comes before the draws, so that one computation treats them all alike.
         stacked = {
-            leaf: np.concatenate([truths[leaf][:, None], self._tied(truths[leaf][:, None], draws)], axis=1)
+            leaf: self._with_truth(truths[leaf][:, None], draws)
             for leaf, draws in posterior["draws"].items()
             if leaf in truths and agree(leaf, draws.shape[2:])
         }
@@ -131,13 +131,9 @@ class BatchReader:
                 cells += names
         return Batch(fits, cells, blocks, {name: why for name, why in unranked.items() if self._is_scored(name)})
 
-    def _tied(self, truth: Array, draws: Array) -> Array:
-        """A file may hold a third as 0.333333, and that must not decide a rank."""
-        if not self.arm.roundings or draws.dtype.kind == "c":
-            return draws
-        error = np.max([Rounding(*rounding).largest_error(truth) for rounding in self.arm.roundings], axis=0)
-        with np.errstate(invalid="ignore"):
-            return np.where(np.abs(draws - truth) <= error, truth, draws)
+    def _with_truth(self, truth: Array, draws: Array) -> Array:
+        roundings = [Rounding(*rounding) for rounding in self.arm.roundings]
+        return np.concatenate([truth, tied_within(roundings, draws, truth)], axis=1)
 
     def _is_scored(self, name: str) -> bool:
         return self.selection.wants(name) or any(cell.startswith(f"{name}[") for cell in self.arm.quantities)

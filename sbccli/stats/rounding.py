@@ -1,6 +1,7 @@
 """How far the numbers in a file were rounded. A truth and a draw that differ by no more than that are tied."""
 
 from collections import Counter
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -25,6 +26,15 @@ class Rounding(NamedTuple):
             return np.full(values.shape, 0.5 * 10.0**-self.places)
         with np.errstate(all="ignore"):
             return np.nan_to_num(0.5 * 10.0 ** (np.floor(np.log10(np.abs(values))) + 1 - self.places), posinf=0)
+
+
+def tied_within(roundings: Sequence[Rounding], draws: Array, truth: Array) -> Array:
+    """The draws, with the truth in place of those that equal it up to rounding, as 0.333333 does a third."""
+    if not roundings or draws.dtype.kind == "c":
+        return draws
+    error = np.max([rounding.largest_error(truth) for rounding in roundings], axis=0)
+    with np.errstate(invalid="ignore"):
+        return np.where(np.abs(draws - truth) <= error, truth, draws)
 
 
 @np.errstate(over="ignore")

@@ -242,6 +242,25 @@ def test_rounding_does_not_decide_a_rank(project, truth, digits):
     assert ("rounded to 4 decimals" in run.text) == (truth == 0.3333)
 
 
+@pytest.mark.parametrize("fit", [FITS, "fit: {python: 'fit.py:fit'}"], ids=["files", "python"])
+def test_a_fixed_truth_is_refused_if_the_fit_holds_another_constant(project, fit):
+    project.write("fit.py", "def fit(rng, data):\n    return {'mu': rng.normal(size=100), 'third': [0.5] * 100}")
+    for sim in range(1, 41):
+        halves = {"truth": {"mu": dataset(sim)["mu"], "third": 1 / 3}, "data": {"y": dataset(sim)["y"]}}
+        project.write(f"sims/{sim}.json", json.dumps(halves))
+        write_fit(project, sim, {"mu": draws_for(dataset(sim)["y"], sim), "third": 0.5}, float_format="%.6g")
+    run = project.run(FROM_FILES + fit)
+    assert run.code == 2 and "`third` never moves" in run.text, run.text
+
+
+def test_draws_of_another_program_are_not_widened_by_files_of_a_model(files):
+    files.write("model.stan", MODEL)
+    files.write("real.csv", "# model = other_model\nmu\n1\n2\n")
+    files.run(BOTH + "model: model.stan")
+    refused = files.sbc("widen", "out", "--no-plots", "--apply", "real.csv")
+    assert refused.code == 2 and "CmdStan calls it `other`" in refused.text, refused.text
+
+
 def test_a_model_catches_fits_that_ignore_their_data(files):
     files.write("model.stan", MODEL)
     assert files.run(BOTH + "model: model.stan").summary.status.to_dict() == {"mu": "pass", "joint_log_lik": "pass"}

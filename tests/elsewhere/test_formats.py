@@ -14,7 +14,7 @@ from sbccli.errors import InputError
 from sbccli.experiment.file_patterns import find_files
 from sbccli.experiment.files import SourceFile
 from sbccli.fitters.files.chains import read_chains
-from sbccli.fitters.files.draws_file import DrawsFile
+from sbccli.fitters.files.draws_file import DrawsFile, top_of
 from sbccli.stats.rounding import Rounding, rounding_of
 
 FORMATS = Path(__file__).parent / "formats"
@@ -49,6 +49,15 @@ def test_statistics_of_arviz_get_stans_names():
     found = chains_in((FORMATS / "arviz_all_groups.csv").read_bytes())
     assert np.argwhere(found["divergent__"]).tolist() == [[1, 2]]
     np.testing.assert_array_equal(found["lp__"], -BASE)
+
+
+@pytest.mark.parametrize("saved", [lambda text: "\n" + text, lambda text: text.replace("\n", "\r\r\n")])
+def test_blank_lines_do_not_hide_cmdstans_settings(tmp_path, saved):
+    text = saved("# method = sample\n# save_warmup = true\n# num_warmup = 2\nmu\n9\n9\n1\n2\n")
+    assert chains_in(text)["mu"].tolist() == [[1, 2]]
+    (tmp_path / "draws.csv").write_text(text)
+    settings, header = top_of(tmp_path / "draws.csv")
+    assert (settings["num_warmup"], header) == ("2", "mu\n")
 
 
 def test_words_for_numbers():

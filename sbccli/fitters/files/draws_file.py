@@ -53,7 +53,7 @@ class DrawsFile:
     @cached_property
     def settings(self) -> dict[str, str]:
         """CmdStan's, from the comments at the top; the first of each name."""
-        return _settings(itertools.takewhile(lambda line: line.startswith("#"), self.lines))
+        return _settings(itertools.takewhile(_is_comment_or_blank, self.lines))
 
     @property
     def is_of_optimiser(self) -> bool:
@@ -155,9 +155,13 @@ def top_of(path: str) -> tuple[dict[str, str], str]:
     """CmdStan's settings and the first other line, without reading the rest. Raises OSError."""
     comments = []
     with open(path, encoding="utf-8-sig", errors="replace") as file:
-        while (line := file.readline(LONGEST_HEADER)).startswith("#"):
+        while _is_comment_or_blank(line := file.readline(LONGEST_HEADER)):
             comments.append(line)
     return _settings(comments), line
+
+
+def _is_comment_or_blank(line: str) -> bool:
+    return line.startswith("#") or line.isspace()
 
 
 def _settings(comments: Iterable[str]) -> dict[str, str]:

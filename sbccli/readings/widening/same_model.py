@@ -57,7 +57,7 @@ def _other_name(draws: DrawsFile, arm: ArmRecord) -> str:
     """CmdStan notes the name of the program's file, spelt as a C++ name."""
     name = draws.settings.get("model", "").removesuffix("_model")
     ours = Path(arm.own_model or arm.model).stem
-    if not arm.is_stan or name in ("", _OUR_BUILD):
+    if not (arm.is_stan or arm.own_model) or name in ("", _OUR_BUILD):
         return ""
     # stanc turns a hyphen into an underscore, and any other odd character into `x` and its code.
     pattern = re.sub(r"[^A-Za-z0-9]", "(_|(x[0-9]+)+)", ours)
